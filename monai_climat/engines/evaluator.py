@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from monai_climat.engines import distributed
 from monai_climat.engines.device import autocast, choose_device, choose_precision, place, to_device
 from monai_climat.engines.loader import BatchLoader
+from monai_climat.networks.fused_resnet import fixed_weights
 
 
 class FastEvaluator(Evaluator):
@@ -58,8 +59,8 @@ class FastEvaluator(Evaluator):
 
     def run(self, global_epoch: int = 1) -> dict[str, Tensor]:
         self.network.eval()
-        # One autocast region for all batches, so that the weights are cast once.
-        with torch.no_grad(), autocast(self.device, self.precision):
+        # One region for all batches, so that the weights are cast and fused once.
+        with torch.no_grad(), autocast(self.device, self.precision), fixed_weights():
             if len(self.data_loader):
                 super().run(global_epoch)
             else:

@@ -7,7 +7,8 @@ Each has `logits(tokens)` for the tokens so far [B, K, T], `follow(parents)` for
 import torch
 from torch import Tensor
 
-from monai_climat.networks.decoder import LayerCache, LayerContext, ReportDecoder
+from monai_climat.networks.decoder import Context, LayerCache, ReportDecoder
+from monai_climat.networks.onednn import compute_dtype, has_kernels, with_packed_linears
 
 SHAPE_STEP = 8  # tokens; a CPU compiles a bfloat16 kernel for each new shape, so the cache is read in few of them
 
@@ -15,34 +16,36 @@ SHAPE_STEP = 8  # tokens; a CPU compiles a bfloat16 kernel for each new shape, s
 class UncachedSteps:
     """Reads every report from its start at each step: the plain path against which the others are tested."""
 
-    def __init__(self, decoder: ReportDecoder, context: list[LayerContext], beams: int, length: int) -> None:
+    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, length: int) -> None:
         self.decoder, self.context, self.beams = decoder, context, beams
 
     def logits(self, tokens: Tensor) -> Tensor:
-        context = [LayerContext(*(part.repeat_interleave(self.beams, 0) for part in layer)) for layer in self.context]
+        context = Context(*(part.repeat_interleave(self.beams, 0) for part in self.context))
         return self.decoder.head(self.decoder(tokens.flatten(0, 1), context)[:, -1]).unflatten(0, tokens.shape[:2])
 
     def follow(self, parents: Tensor) -> None:
         """Nothing is kept for a beam."""
 
     def drop(self, order: Tensor) -> None:
-        self.context = [LayerContext(*(part[order] for part in layer)) for layer in self.context]
+        self.context = Context(*(part[order] for part in self.context))
 
 
 class CachedSteps:
     """Keeps keys and values in a cache that is allocated once.
 
     A report's beams share one cache, in which beam k writes step t to slot t * K + k, and each sees only its own
-    ancestors' slots. So choosing beams moves a small mask instead of the cache, and the image's keys are read once.
+    ancestors' slots. So choosing beams moves a small mask instead of the cache, and the image is read once.
     """
 
-    def __init__(self, decoder: ReportDecoder, context: list[LayerContext], beams: int, length: int) -> None:
-        self.decoder, self.beams = decoder, beams
-        dense = torch.contiguous_format  # and a copy, since `drop` moves rows in place
-        self.context = [LayerContext(*(part.clone(memory_format=dense) for part in layer)) for layer in context]
-        like = context[0].keys
-        batch, heads, _, head_width = like.shape
-        room = like.new_zeros(len(context), 2, batch, heads, length * beams, head_width)
+    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, length: int) -> None:
+        dtype, self.beams = compute_dtype(context.memory), beams
+        pack = dtype == torch.bfloat16 and has_kernels(context.memory)
+        self.decoder = with_packed_linears(decoder, len(context.memory) * beams) if pack else decoder
+        self.context = Context(*(part.to(dtype, copy=True).contiguous() for part in context))  # `drop` moves its rows
+        self.image_maps = [layer.image_maps(dtype) for layer in decoder.layers]
+        like, heads = self.context.memory, decoder.layers[0].heads
+        batch, _, width = like.shape
+        room = like.new_zeros(len(decoder.layers), 2, batch, heads, length * beams, width // heads)
         self.cache = [[part[:, :, :0] for part in layer] for layer in room]
         self.visible = like.new_full((batch, beams, length * beams), -torch.inf)
         self.lanes = torch.arange(beams, device=like.device)
@@ -63,7 +66,7 @@ class CachedSteps:
         def compact(tensor: Tensor) -> Tensor:
             return tensor.index_copy_(0, moved, tensor[order[moved]])[: len(order)]
 
-        self.context = [LayerContext(*map(compact, layer)) for layer in self.context]
+        self.context = Context(*map(compact, self.context))
         self.cache = [[compact(part) for part in layer] for layer in self.cache]
         self.visible = compact(self.visible)
 
@@ -81,7 +84,8 @@ class CachedSteps:
     def _step(self, newest: Tensor, position: Tensor) -> Tensor:
         slots, used = position * self.beams + self.lanes, self.cache[0][0].shape[2]
         self.visible.index_copy_(2, slots, self.own_slot.expand(len(newest), -1, -1))
-        caches = [LayerCache(keys, values, slots, self.visible[:, None, :, :used]) for keys, values in self.cache]
+        visible, layers = self.visible[:, None, :, :used], zip(self.cache, self.image_maps, strict=True)
+        caches = [LayerCache(keys, values, slots, visible, maps) for (keys, values), maps in layers]
         return self.decoder.head(self.decoder(newest, self.context, position=position, caches=caches))
 
 
@@ -91,7 +95,7 @@ class GraphSteps(CachedSteps):
     A small decoder's step is bound there by launching kernels, so finished reports keep their rows, unread.
     """
 
-    def __init__(self, decoder: ReportDecoder, context: list[LayerContext], beams: int, length: int) -> None:
+    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, length: int) -> None:
         super().__init__(decoder, context, beams, length)
         self.rows = torch.arange(len(self.visible), device=self.lanes.device)
         self.newest, self.position = self.lanes.new_zeros(len(self.rows), beams), self.lanes.new_zeros(1)

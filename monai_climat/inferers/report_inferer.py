@@ -11,7 +11,7 @@ from torch import Tensor
 from monai_climat.errors import UserError, require_choice
 from monai_climat.inferers.decoding_steps import CachedSteps, GraphSteps, UncachedSteps
 from monai_climat.inferers.outline import ReportOutline
-from monai_climat.networks.decoder import LayerContext, ReportDecoder
+from monai_climat.networks.decoder import Context, ReportDecoder
 from monai_climat.networks.ekagen import EKAGen
 
 STEPS: dict[str, Any] = {"cached": CachedSteps, "graph": GraphSteps, "uncached": UncachedSteps}
@@ -92,10 +92,10 @@ class ReportInferer(Inferer):
             return self.search(network.decoder, network.generator.context(view, gate), gate)
 
     @torch.no_grad()
-    def search(self, decoder: ReportDecoder, context: list[LayerContext], gate: Tensor) -> Tensor:
+    def search(self, decoder: ReportDecoder, context: Context, gate: Tensor) -> Tensor:
         """Decode images that are encoded already."""
         plan = self.outline.plan(gate) if self.outline else gate
-        batch, device = len(context[0].keys), context[0].keys.device
+        batch, device = len(context.memory), context.memory.device
         length = min(self.max_length or decoder.max_length, decoder.max_length)
         kind = self.steps if self.steps != "auto" else "graph" if device.type == "cuda" else "cached"
         steps = STEPS[kind](decoder, context, self.beams, length)

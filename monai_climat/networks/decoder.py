@@ -7,27 +7,42 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class LayerContext(NamedTuple):
-    """What one layer needs of each image, computed once however many tokens follow."""
+class Context(NamedTuple):
+    """What the decoder needs of each image, computed once however many tokens follow."""
 
-    keys: Tensor  # [B, heads, patches, head width]
-    values: Tensor
-    knowledge: Tensor  # [B, 1, width]
+    memory: Tensor  # [B, patches, width]
+    knowledge: Tensor  # [B, layers, width]
 
 
 class LayerCache(NamedTuple):
-    """The keys and values of the tokens so far, and the slots into which the new ones go."""
+    """The keys and values of the tokens so far, the slots into which the new ones go, and the layer's `image_maps`."""
 
     keys: Tensor  # [B, heads, slots, head width]
     values: Tensor
     slots: Tensor  # [new tokens]
     visible: Tensor  # [B, 1, new tokens, slots]: added to the attention scores, 0 or -inf
+    image_maps: tuple[Tensor, Tensor, Tensor]
 
 
-def _attend_few(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None = None) -> Tensor:
+def _attend_few(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor) -> Tensor:
     """Attention for one query a beam, where a CPU's fused kernel is up to three times slower than two products."""
-    scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
-    return (scores if visible is None else scores + visible).softmax(-1) @ values
+    return torch.add(visible, queries @ keys.mT, alpha=queries.shape[-1] ** -0.5).softmax(-1) @ values
+
+
+def _attend_unprojected(
+    queries: Tensor, memory: Tensor, to_memory: Tensor, from_memory: Tensor, bias: Tensor
+) -> Tensor:
+    """Attention of a few queries [B, tokens, width] to the image, without ever forming its keys and values.
+
+    Since q . (K m) = (K' q) . m and sum p (V m) = V sum p m, the maps K and V can be applied on the queries' side. Every
+    head of every layer then reads the same memory, which stays in the processor's cache from one token to the next.
+    """
+    heads, _, width = to_memory.shape
+    by_head = queries.view(-1, heads, width // heads).transpose(0, 1)  # [heads, B * tokens, head width]
+    probes = torch.bmm(by_head, to_memory).transpose(0, 1).reshape(len(memory), -1, width)
+    found = torch.bmm(torch.bmm(probes, memory.mT).softmax(-1), memory)  # [B, tokens * heads, width]
+    by_head = torch.baddbmm(bias, found.view(-1, heads, width).transpose(0, 1), from_memory)
+    return by_head.transpose(0, 1).reshape(queries.shape)
 
 
 class DecoderLayer(nn.Module):
@@ -50,11 +65,13 @@ class DecoderLayer(nn.Module):
         if self.mix_state is not None:
             nn.init.zeros_(self.mix_state.weight)
 
-    def context(self, memory: Tensor, knowledge: Tensor) -> LayerContext:
-        keys, values = self._split(self.image_kv(memory), 2)
-        return LayerContext(keys, values, self.mix_knowledge(knowledge) if self.mix_knowledge else knowledge)
+    def image_maps(self, dtype: torch.dtype) -> tuple[Tensor, Tensor, Tensor]:
+        """Each head's scaled key map, value map and value bias. The keys' bias cancels in the softmax."""
+        keys, values = self.image_kv.weight.unflatten(0, (2, self.heads, -1))
+        bias = self.image_kv.bias.view(2, self.heads, 1, -1)[1]
+        return (keys * keys.shape[1] ** -0.5).to(dtype), values.to(dtype).mT, bias.to(dtype)
 
-    def forward(self, state: Tensor, context: LayerContext, cache: LayerCache | None = None) -> Tensor:
+    def forward(self, state: Tensor, memory: Tensor, knowledge: Tensor, cache: LayerCache | None = None) -> Tensor:
         queries, keys, values = self._split(self.text_qkv(self.text_norm(state)), 3)
         if cache is None:
             text = functional.scaled_dot_product_attention(queries, keys, values, is_causal=True)
@@ -63,12 +80,15 @@ class DecoderLayer(nn.Module):
             values = cache.values.index_copy_(2, cache.slots, values)
             text = _attend_few(queries, keys, values, cache.visible)
         state = state + self.dropout(self.text_out(text.transpose(1, 2).flatten(2)))
-        (queries,) = self._split(self.image_q(self.image_norm(state)), 1)
-        attend = functional.scaled_dot_product_attention if cache is None else _attend_few
-        image = attend(queries, context.keys, context.values)
-        state = state + self.dropout(self.image_out(image.transpose(1, 2).flatten(2)))
+        queries = self.image_q(self.image_norm(state))
+        if cache is None:
+            parts = *self._split(queries, 1), *self._split(self.image_kv(memory), 2)
+            image = functional.scaled_dot_product_attention(*parts).transpose(1, 2).flatten(2)
+        else:
+            image = _attend_unprojected(queries, memory, *cache.image_maps)
+        state = state + self.dropout(self.image_out(image))
         state = state + self.dropout(self.feedforward(state))
-        return state if self.mix_state is None else state + (self.mix_state(state) + context.knowledge)
+        return state if self.mix_state is None else state + (self.mix_state(state) + knowledge)
 
     def _split(self, projected: Tensor, parts: int) -> tuple[Tensor, ...]:
         """[B, tokens, parts * width] as `parts` tensors [B, heads, tokens, head width]."""
@@ -102,14 +122,15 @@ class ReportDecoder(nn.Module):
         )
         self.head = nn.Linear(width, vocab_size)
 
-    def context(self, memory: Tensor, knowledge: Tensor) -> list[LayerContext]:
+    def context(self, memory: Tensor, knowledge: Tensor) -> Context:
         """From the image's `memory` [B, patches, width] and its pooled `knowledge` [B, 1, width]."""
-        return [layer.context(memory, knowledge) for layer in self.layers]
+        mixed = [layer.mix_knowledge(knowledge) if layer.mix_knowledge else knowledge for layer in self.layers]
+        return Context(memory, torch.cat(mixed, 1))
 
     def forward(
         self,
         tokens: Tensor,
-        context: list[LayerContext],
+        context: Context,
         *,
         position: Tensor | None = None,
         caches: list[LayerCache] | None = None,
@@ -118,6 +139,6 @@ class ReportDecoder(nn.Module):
         if position is None:
             position = torch.arange(tokens.shape[1], device=tokens.device)
         state = self.dropout(self.embedding_norm(self.words(tokens) + self.positions(position)))
-        for index, layer in enumerate(self.layers):
-            state = layer(state, context[index], caches[index] if caches else None)
+        for index, (layer, knowledge) in enumerate(zip(self.layers, context.knowledge.split(1, 1), strict=True)):
+            state = layer(state, context.memory, knowledge, caches[index] if caches else None)
         return self.final_norm(state)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from monai_climat import plugins
 from monai_climat.errors import UserError, suggest
+from monai_climat.networks import fused_resnet
 from monai_climat.networks.weights import load_weights
 
 MONAI_PREFIX = "monai/"
@@ -65,7 +66,7 @@ class TimmEncoder(nn.Module):
             self.register_buffer(key, values.reshape(1, -1, 1, 1).clone())
 
     def forward(self, image: Tensor) -> Tensor:
-        features = self.model.forward_features((image - self.mean) / self.std)
+        features = fused_resnet.features(self.model, (image - self.mean) / self.std)
         if features.ndim == 3:  # batch, prefix tokens + patches, channels
             rows, columns = self.model.patch_embed.dynamic_feat_size(image.shape[2:])
             return features[:, -rows * columns :].transpose(1, 2).unflatten(2, (rows, columns))

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from monai_climat.errors import UserError, require_choice
-from monai_climat.networks.decoder import LayerContext, ReportDecoder
+from monai_climat.networks.decoder import Context, ReportDecoder
 from monai_climat.networks.knowledge import InstanceExpertKnowledge
 from monai_climat.networks.transformer import TokenLayer
 
@@ -75,7 +75,7 @@ class ReportGenerator(nn.Module):
         """The logits [B, T, vocabulary] of the token that follows each of `tokens` [B, T]."""
         return self.decoder.head(self.decoder(tokens, self.context(view, gate)))
 
-    def context(self, view: Tensor, gate: Tensor) -> list[LayerContext]:
+    def context(self, view: Tensor, gate: Tensor) -> Context:
         """Everything that the decoder needs of each image."""
         features = self.backbone(view)
         positions = functional.interpolate(self.positions, features.shape[2:], mode="bilinear", align_corners=True)

@@ -4,6 +4,7 @@ import pytest
 import torch
 
 from monai_climat.inferers import ReportInferer, ReportOutline
+from monai_climat.inferers.decoding_steps import CachedSteps
 from monai_climat.networks import EKAGen
 
 START, END = 1, 2
@@ -36,6 +37,20 @@ def test_cached_and_uncached_decoding_give_the_same_tokens_alone_or_in_a_batch(s
     assert torch.equal(tokens, write(network, steps="uncached", **options))
     for row in range(len(IMAGES)):
         assert torch.equal(tokens[row], write(network, IMAGES[[row]], GATES[[row]], steps=steps, **options)[0])
+
+
+@pytest.mark.parametrize(("reduced", "tolerance"), [(False, 1e-4), (True, 0.15)])
+def test_cached_steps_give_the_logits_of_reading_the_whole_report_in_float32(reduced, tolerance):
+    network = make_network()
+    tokens = torch.randint(9, (7, 1, 12), generator=torch.Generator().manual_seed(2))
+    with torch.no_grad():
+        context = network.generator.context(network.observe(IMAGES, GATES).masked, GATES)
+        expected = network.decoder.head(network.decoder(tokens[:, 0], context))
+        with torch.autocast("cpu", torch.bfloat16, enabled=reduced):
+            steps = CachedSteps(network.decoder, context, 1, 12)
+            found = torch.cat([steps.logits(tokens[..., :length]) for length in range(1, 13)], 1)
+    assert expected.std() > 0.5 and (found - expected).abs().max() < tolerance
+    assert type(network.decoder.head) is torch.nn.Linear
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -78,11 +93,11 @@ def test_banned_tokens_and_repeated_runs_are_never_written():
 
 def test_each_image_is_encoded_once_and_finished_reports_leave_the_batch():
     network, encoded, batches = make_network(), [], []
-    for module in (network.classifier.encoder, network.generator.transformer, network.decoder.layers[0].image_kv):
+    for module in (network.classifier.encoder, network.generator.transformer):
         module.register_forward_hook(lambda *_: encoded.append(1))
     network.decoder.register_forward_pre_hook(lambda _, inputs: batches.append(inputs[0].shape))
     lengths = (write(network) > 0).sum(1)
-    assert len(encoded) == 4  # the classifier's encoder reads the whole image and the masked one
+    assert len(encoded) == 3  # the classifier's encoder reads the whole image and the masked one
     assert batches == [(int((lengths > step).sum()), 1) for step in range(lengths.max())]
 
 
