@@ -53,25 +53,37 @@ def files_in(folder):
     return {path for path in folder.rglob("*") if "cache" not in path.parts}
 
 
-@pytest.mark.parametrize("name", RUNS)
-def test_kills_at_random_moments_and_a_full_disk_end_in_the_same_run(name, tmp_path):
-    whole, stopped, chance = tmp_path / "whole", tmp_path / "stopped", random.Random(name)
-    assert finish(name, whole) == 0
-    assert finish(name, stopped, room=20_000) == 3
+def landed(stop, name, folder, wait):
+    """Send `stop` a moment after the run has written something new, so that stops spread over all its stages."""
+    before, process = files_in(folder), start(name, folder)
+    while process.is_alive() and files_in(folder) <= before:
+        time.sleep(0.002)
+    process.join(wait)
+    if process.is_alive():
+        os.kill(process.pid, stop)
+    process.join(300)
+    assert stop != signal.SIGKILL or process.exitcode in (0, -stop)
+    return process.exitcode != 0
 
-    # Each stop comes a random moment after the run has written something new, so they spread over all its stages.
-    for stop in STOPS:
-        before, process = files_in(stopped), start(name, stopped)
-        while process.is_alive() and files_in(stopped) <= before:
-            time.sleep(0.002)
-        process.join(chance.random() * 0.1)
-        if process.is_alive():
-            os.kill(process.pid, stop)
-        process.join(300)
 
+def assert_ends_like(whole, name, stopped):
     assert finish(name, stopped) == 0
     weights = (torch.load(run / "bundle/models/model.pt", weights_only=True) for run in (whole, stopped))
     torch.testing.assert_close(*weights, atol=0, rtol=0)
     for result in ("predictions.csv", "metrics.json"):
         assert (stopped / result).read_text() == (whole / result).read_text()
     assert {path.relative_to(stopped) for path in files_in(stopped)} == {p.relative_to(whole) for p in files_in(whole)}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_kills_at_random_moments_and_a_full_disk_end_in_the_same_run(name, tmp_path):
+    whole, chance = tmp_path / "whole", random.Random(name)
+    folders = iter([tmp_path / f"stopped{index}" for index in range(len(STOPS))])
+    stopped = next(folders)
+    assert finish(name, whole) == 0
+    assert finish(name, stopped, room=20_000) == 3
+    for stop in STOPS:
+        while not landed(stop, name, stopped, chance.random() * 0.1):  # the run ended first, so stop another
+            assert_ends_like(whole, name, stopped)
+            stopped = next(folders)
+    assert_ends_like(whole, name, stopped)
