@@ -1,9 +1,6 @@
-"""What else a user waits for, and how time and memory grow with the cohort. There is no baseline.
+"""What else a user waits for. There is no baseline.
 
-    python -m benchmarks.waits [VISITS ...]
-
-Each number of VISITS (default 50,000 and 500,000) is one `run training` of one epoch on a made-up knee table without
-images, as a new process, from the command to summary.html.
+python -m benchmarks.waits
 """
 
 import os
@@ -16,7 +13,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 import monai_climat
@@ -48,19 +44,6 @@ def python(*arguments: Any) -> str:
     return f", {usage.ru_maxrss / 2**20:.1f} GB"
 
 
-def large_table(path: Path, visits: int) -> Path:
-    random, row = np.random.default_rng(0), np.arange(visits)
-    table = {"subject": row // 10, "side": np.where(row // 5 % 2, "L", "R"), "time": row % 5}
-    table["kl"] = (
-        (random.integers(3, size=(visits // 5, 1)) + (random.random((visits // 5, 5)) < 0.15).cumsum(1))
-        .ravel()
-        .clip(max=4)
-    )
-    values = {name: random.normal(50, 9, visits).round(1) for name in ("bmi", "womac")}
-    pd.DataFrame(table | values).to_csv(path, index=False)
-    return path
-
-
 def main(folder: Path) -> None:
     show("`import monai`", lambda: python("-c", "import monai"), 3)
     show("`import monai_climat`", lambda: python("-c", "import monai_climat"), 3)
@@ -79,10 +62,6 @@ def main(folder: Path) -> None:
     show("`monai_climat.load`", lambda: monai_climat.load(folder / "run"), 3)
     forecaster = monai_climat.load(folder / "run")
     show("One knee through the Python predictor", lambda: forecaster.predict(table.iloc[0].to_dict()), 11)
-
-    for visits in map(int, sys.argv[1:] or ("50000", "500000")):
-        options = ("--cohort", large_table(folder / "large.csv", visits), "--output_dir", folder / str(visits))
-        show(f"A whole run of one epoch on {visits:,} visits", lambda options=options: python(*TRAIN, *options))
 
 
 if __name__ == "__main__":

@@ -77,6 +77,15 @@ class RunFolder:
         changed += ["the data or the model differ"] if record["data"] != data else []
         return "; ".join(changed) or ("the config differs" if record["wiring"] != self.wiring else "")
 
+    def as_begun(self, config: Config) -> Config:
+        """A resumed run keeps what each "auto" became when it began, since a release can change the defaults."""
+        return config.fill(read_json(self.path / "config.json")) if self.resumed else config
+
+    @property
+    def resumed(self) -> bool:
+        record, begun = self._record(), all((self.path / name).exists() for name in ("config.json", "checkpoints"))
+        return begun and not self._difference(record, record.get("data", ""))
+
     def claim(self, data: str) -> bool:
         """Tie the folder to these settings and this digest of the data. Returns whether that run has finished."""
         record = self._record()
@@ -121,7 +130,7 @@ class RunFolder:
 
     def _tidy(self) -> None:
         """Remove what a killed run left half written. The cache may be shared, so it is left alone."""
-        for partial in [*self.path.glob(".partial-*"), *self.path.glob("checkpoints/.partial-*")]:
+        for partial in [*self.path.glob(".partial-*"), *self.path.glob("checkpoints/**/.partial-*")]:
             shutil.rmtree(partial) if partial.is_dir() else partial.unlink()
 
 

@@ -85,13 +85,22 @@ def fit_knee_span(knees: Iterable[np.ndarray]) -> float | None:
 
     A model that was trained on tighter or wider cuts should be given films cut likewise.
     """
-    spans = []
-    for knee in islice(knees, 32):
-        plane = np.asarray(knee[0], np.float32)
-        best = find_joints(plane / max(plane.max(), 1), *OF_CUT)[:1]
-        spans += [plane.shape[1] / joint.width for joint in best if joint.score >= SURE]
+    spans = [side / joint.width for side, joint in map(_cut_joint, islice(knees, 32)) if joint]
     span = float(np.median(spans)) if spans else USUAL_SPAN
     return None if abs(span / USUAL_SPAN - 1) < 0.15 else round(span, 2)
+
+
+def joints_at_mid_height(knees: Iterable[np.ndarray]) -> bool:
+    """Whether nearly all these cut knees [C, size, size] have a joint within a fifth of their height of the middle."""
+    central = [bool(joint and abs(joint.y / side - 0.5) < 0.2) for side, joint in map(_cut_joint, knees)]
+    return sum(central) > 0.9 * len(central)
+
+
+def _cut_joint(knee: np.ndarray) -> tuple[int, Joint | None]:
+    """A cut knee's side in pixels, and its joint if that is found for sure."""
+    plane = np.asarray(knee[0], np.float32)
+    best = find_joints(plane / max(plane.max(), 1), *OF_CUT)[:1]
+    return len(plane), best[0] if best and best[0].score >= SURE else None
 
 
 def _search(film: Radiograph, widths: tuple[float, float]) -> list[Joint]:

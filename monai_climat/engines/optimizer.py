@@ -9,12 +9,12 @@ def parameter_groups(objective: nn.Module, *, lr: float, backbone_lr: float | No
     """Everything that learns, the loss's own parameters included. Only weight matrices decay.
 
     Args:
-        backbone_lr: the rate for parameters inside a module named `encoder` or `backbone`; by default `lr`.
+        backbone_lr: the rate for parameters inside a module named `encoder`, `backbone` or `readout`; by default `lr`.
     """
     groups: dict[tuple[float, bool], list[nn.Parameter]] = {}
     for name, parameter in objective.named_parameters():
         if parameter.requires_grad:
-            inside = backbone_lr is not None and {"encoder", "backbone"} & set(name.split("."))
+            inside = backbone_lr is not None and {"encoder", "backbone", "readout"} & set(name.split("."))
             decays = parameter.ndim > 1 and name.endswith("weight")
             groups.setdefault((backbone_lr if inside and backbone_lr else lr, decays), []).append(parameter)
     return [

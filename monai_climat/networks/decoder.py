@@ -34,8 +34,8 @@ def _attend_unprojected(
 ) -> Tensor:
     """Attention of a few queries [B, tokens, width] to the image, without ever forming its keys and values.
 
-    Since q . (K m) = (K' q) . m and sum p (V m) = V sum p m, the maps K and V can be applied on the queries' side. Every
-    head of every layer then reads the same memory, which stays in the processor's cache from one token to the next.
+    Since q . (K m) = (K' q) . m and sum p (V m) = V sum p m, the maps K and V can be applied on the queries' side.
+    Each head of each layer then reads the same memory, which stays in the processor's cache from one token to the next.
     """
     heads, _, width = to_memory.shape
     by_head = queries.view(-1, heads, width // heads).transpose(0, 1)  # [heads, B * tokens, head width]

@@ -1,5 +1,6 @@
 """Image encoders: a timm, MONAI or plugin backbone that turns images into a grid of features."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +40,7 @@ class TimmEncoder(nn.Module):
         in_channels: int,
         pretrained: bool,
         weights: str | None,
-        image_size: int | None,
+        image_size: int | Sequence[int] | None,
         **options: Any,
     ) -> None:
         import timm
@@ -105,7 +106,7 @@ def make_encoder(
     in_channels: int = 1,
     pretrained: bool = True,
     weights: str | Path | None = None,
-    image_size: int | None = None,
+    image_size: int | Sequence[int] | None = None,
     **options: Any,
 ) -> nn.Module:
     """Build a module that maps images in 0..1 to `batch x out_channels x grid`.

@@ -38,10 +38,14 @@ class ForecastNetwork(nn.Module):
         use_grades: also take today's grades, which any row may hide.
         backbone: an encoder's name (see `make_encoder`), a module with `out_channels`, or None for no image.
         frozen: keep the backbone's weights and statistics as they are.
+        image_size: the side of the image.
+        image_rows: its height, if that is less. `ForecastInferer` cuts this band from the middle of a square image.
         image_width: the width Cx of imaging tokens; by default the backbone's own.
         context_width: the width Cm of variable tokens.
         bins: classes for each number, as the paper has for knees; 0 gives z-scores.
         prior: start from a transition table shifted along the grade order, and learn a correction. Needs `fit`.
+        readout: add a linear map of the backbone's mean features to the logits. A backbone that trains learns about
+            twice as fast through it as through the transformers alone.
     """
 
     def __init__(
@@ -58,18 +62,20 @@ class ForecastNetwork(nn.Module):
         spatial_dims: int = 2,
         in_channels: int = 1,
         image_size: int = 256,
+        image_rows: int | None = None,
         image_width: int | None = None,
         context_width: int = 128,
         bins: int = 0,
         log_skewed: bool = False,
         prior: bool = False,
+        readout: bool = False,
     ) -> None:
         super().__init__()
         self.single_target = isinstance(num_classes, int)
         self.num_classes = [num_classes] if isinstance(num_classes, int) else list(num_classes)
         self.num_outputs, self.use_grades, self.frozen = num_horizons + 1, use_grades, frozen
         self.output_shape = (len(self.num_classes), self.num_outputs, max(self.num_classes))
-        self.image_shape = (in_channels, *[image_size] * spatial_dims)
+        self.image_shape = (in_channels, image_rows or image_size, *[image_size] * (spatial_dims - 1))
 
         if isinstance(backbone, str):
             backbone = make_encoder(
@@ -78,7 +84,7 @@ class ForecastNetwork(nn.Module):
                 in_channels=in_channels,
                 pretrained=pretrained,
                 weights=backbone_weights,
-                image_size=image_size,
+                image_size=self.image_shape[1:],
             )
         self.encoder = backbone
         self.grid: tuple[int, ...] = (0,)
@@ -92,6 +98,11 @@ class ForecastNetwork(nn.Module):
             same = self.image_width == backbone.out_channels
             self.projection = nn.Identity() if same else nn.Linear(backbone.out_channels, self.image_width)
             self.no_image = nn.Parameter(torch.zeros(1, 1, self.image_width))
+
+        self.readout = None
+        if readout and backbone is not None:  # with today's grade hidden, and with it known
+            self.readout = nn.Linear(backbone.out_channels, 2 * torch.Size(self.output_shape).numel(), bias=False)
+            nn.init.zeros_(self.readout.weight)
 
         specs = [{"size": 1}] * variables if isinstance(variables, int) else list(variables)
         history = [bool(spec.get("history")) for spec in specs for _ in range(spec.get("size", 1))]
@@ -193,6 +204,10 @@ class ForecastNetwork(nn.Module):
         """Uncalibrated logits and the second opinion on today, which is the first where there is no imaging."""
         logits, diagnosis = self.forecast(*self.tokens(features, design, image_index))
         logits, usual = logits.float(), 0
+        if self.readout is not None and features is not None:
+            hidden, known = self._read_out(features, image_index).unbind(1)
+            logits = logits + torch.where((grades >= 0).any(dim=1)[:, None, None, None], known, hidden)
+            diagnosis = None if diagnosis is None else diagnosis + hidden[:, :, 0]
         if self.prior is not None:
             trust = self.trust[(grades >= 0).any(dim=1).long()][..., None]
             logits, usual = self.prior(design, grades) + trust * logits, self.prior.table[:, 0, 0]
@@ -204,6 +219,14 @@ class ForecastNetwork(nn.Module):
         else:
             diagnosis = usual + diagnosis.float()
         return logits.masked_fill(self.absent, ABSENT), diagnosis.masked_fill(self.absent[:, 0], ABSENT)
+
+    def _read_out(self, features: Tensor, image_index: Tensor | None) -> Tensor:
+        """`B x modes x targets x (T+1) x classes`; zeros for a row without an image."""
+        with torch.autocast(features.device.type, enabled=False):
+            read = self.readout(features.flatten(2).float().mean(2))
+        if image_index is not None:
+            read = read.index_select(0, image_index.clamp(min=0)) * (image_index >= 0)[:, None]
+        return read.unflatten(1, (2, *self.output_shape))
 
     def calibrate(self, logits: Tensor, grades: Tensor) -> Tensor:
         known = (grades >= 0).any(dim=1).long()

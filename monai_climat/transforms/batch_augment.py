@@ -30,6 +30,7 @@ class RandBatchAugment(Randomizable, Transform):
         gamma: range of the exponent.
         contrast: largest change of contrast either way, as a fraction.
         noise: largest standard deviation of Gaussian noise.
+        invert: the share of images that are then turned into their negatives, 1 - x.
 
     Example:
         >>> augment = RandBatchAugment(256, rotate=10, gamma=(0.5, 1.5)).set_random_state(0)
@@ -48,11 +49,14 @@ class RandBatchAugment(Randomizable, Transform):
         gamma: Sequence[float] | None = None,
         contrast: float = 0.0,
         noise: float = 0.0,
+        invert: float = 0.0,
     ) -> None:
         if not 0 <= zoom < 1:
             raise UserError(f"zoom is {zoom}. Give a fraction from 0 to below 1, such as 0.1.")
         if gamma is not None and (np.shape(gamma) != (2,) or min(gamma) <= 0):
             raise UserError(f"gamma is {gamma}. Give a range of two positive numbers, such as [0.5, 1.5].")
+        if not 0 <= invert <= 1:
+            raise UserError(f"invert is {invert}. Give a share from 0 to 1, such as 0.05.")
         self.size = size
         self.rotate = rotate
         self.zoom = zoom
@@ -61,6 +65,7 @@ class RandBatchAugment(Randomizable, Transform):
         self.gamma = gamma
         self.contrast = contrast
         self.noise = noise
+        self.invert = invert
         self._seed = 0
 
     def randomize(self, data: Any = None) -> None:
@@ -133,6 +138,9 @@ class RandBatchAugment(Randomizable, Transform):
             # One field for the batch, at each image's own strength: drawing it is the dearest step on a CPU.
             field = torch.randn(images.shape[1:], generator=generator, device=images.device)
             images.addcmul_(field, draws[2] * self.noise)
+        if self.invert:
+            negative = torch.rand(draws.shape[1:], generator=generator, device=images.device) < self.invert
+            images.mul_(1 - 2 * negative).add_(negative)
         return images.clamp_(0, 1)
 
 

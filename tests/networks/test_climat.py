@@ -33,6 +33,8 @@ ABLATIONS = [
     {"diagnosis": "class_token"},
     {"fusion": "token"},
     {"bins": 4},
+    {"readout": True, "image_rows": 8},
+    {"readout": True, "spatial_dims": 3},
 ]
 
 
@@ -47,6 +49,17 @@ def test_every_variant_trains_all_its_weights_and_treats_rows_independently(opti
     assert together.shape == (3, 2, 3, 5)
     assert together.softmax(-1)[:, 1, :, 3:].max() == 0
     torch.testing.assert_close(alone, together[1:2], atol=1e-5, rtol=1e-5)
+
+
+def test_the_readout_adds_its_modes_map_of_the_mean_features_and_nothing_without_an_image():
+    network = tiny(readout=True).eval()
+    batch = inputs(network) | {"image_index": torch.tensor([2, 0, -1])}
+    plain = network(**batch)
+    weights = network.readout.weight.data.normal_(std=10).view(2, 2, 3, 5, -1)
+    means = network.encoder(batch["image"]).mean((2, 3))
+    expected = torch.stack([weights[1] @ means[2], weights[0] @ means[0], torch.zeros(2, 3, 5)])
+    assert expected.std() > 0.1
+    torch.testing.assert_close((network(**batch) - plain)[..., :3], expected[..., :3], atol=1e-5, rtol=1e-5)
 
 
 def test_the_defaults_are_the_papers_knee_network():

@@ -91,3 +91,12 @@ def test_on_a_gpu_it_never_waits_for_the_device(shape):
         assert RandBatchAugment(6, **EVERYTHING)(images).is_cuda
     finally:
         torch.cuda.set_sync_debug_mode("default")
+
+
+def test_a_share_of_the_images_become_their_negatives():
+    images = batch(400, 1, 4, 4)
+    augmented = RandBatchAugment(invert=0.25).set_random_state(0)(images)
+    same, negative = (torch.isclose(augmented, wanted).flatten(1).all(1) for wanted in (images, 1 - images))
+    assert (same ^ negative).all() and 70 < negative.sum() < 130
+    with pytest.raises(UserError, match="invert is 5"):
+        RandBatchAugment(invert=5)

@@ -56,7 +56,6 @@ def write_bundle(
     people = PeopleRecord.fit(
         plan.cohort.select(seen), columns=task.schema.columns, images=plan.samples.images.digests[seen]
     )
-    batch_size = -(-config["batch_size"] // config["accumulation_steps"])
     with writing_bundle(
         path,
         given,
@@ -67,7 +66,7 @@ def write_bundle(
             "network_def": definition,
             "preprocessing": preprocessing,
             "inferer": config.literal("train#inferer"),
-            "batch_size": min(batch_size, 32) if task.uses_images else 1024,
+            "batch_size": min(config["pass_size"], 32) if task.uses_images else 1024,
         },
         data_format=_network_data_format(plan, members[0]),
         card=model_card(task, members, people=used.visits["subject"].nunique(), visits=len(used)),

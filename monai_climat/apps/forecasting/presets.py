@@ -11,12 +11,15 @@ from monai_climat.apps.config import Config
 from monai_climat.apps.forecasting.settings import LOSSES, NETWORKS, ForecastSettings
 from monai_climat.apps.forecasting.task import ForecastTask
 from monai_climat.data.image_files import probe_image
+from monai_climat.data.knee_localiser import joints_at_mid_height
+from monai_climat.data.samples import Samples
 from monai_climat.errors import UserError, require_choice
 
 FEW_IMAGES = 1_000  # below this, a forecaster keeps a pretrained backbone frozen
 MANY_ROWS = 10_000  # beyond this, one model does as well as the mean of five
 CPU_VOXELS = 4 * 160**3  # in one pass; more gains no speed
 GPU_BYTES_A_VOXEL = 100
+JOINT_BAND, SMALLEST_BANDED, KNEES_LOOKED_AT = 0.55, 128, 40  # of the height; pixels; knees
 CLIMAT_ONLY = ("depths",)
 
 
@@ -119,6 +122,18 @@ def size_to_cohort(config: Config, task: ForecastTask, kind: ImageKind, *, rows:
     stopping = {"score_start": bool(config["network_def#prior"])}
     inferer = {"flip": flip and bool((config.raw["augmentation"] or {}).get("flip"))}
     return config.fill({"validate": {"stopping": stopping}, "train": {"inferer": inferer}})
+
+
+def speed_up_backbone(config: Config, samples: Samples) -> Config:
+    """For a backbone that trains: a direct readout and, unless their joints lie elsewhere, only the middle of knees."""
+    if config["network_def#frozen"] or not config["backbone"]:
+        return config
+    side, pictured = config["image_size"], np.flatnonzero(samples.images.present)
+    suits = config.raw["preprocessing"].get("knee") and side >= SMALLEST_BANDED
+    looked_at = pictured[:: max(len(pictured) // KNEES_LOOKED_AT, 1)]
+    central = suits and joints_at_mid_height(samples.images.read([row])[0] for row in looked_at)
+    rows = 32 * math.ceil(JOINT_BAND * side / 32) if central else None
+    return config.fill({"network_def": {"readout": True, "image_rows": rows}})
 
 
 def _fitting_batch(config: Config) -> int:

@@ -29,7 +29,7 @@ SETTINGS: dict[str, type[ForecastSettings]] = {"trajectory": ForecastSettings, "
 def train(kind: str = "trajectory") -> None:
     """Train each fold, calibrate, write the trained bundle, and score the test split once with that bundle."""
     with bundle_command(SETTINGS[kind], ("columns",)) as (config, settings, run):
-        plan = make_plan(config, settings, read_cohort(settings.cohort), run)
+        plan = make_plan(run.as_begun(config), settings, read_cohort(settings.cohort), run)
         visits = plan.cohort.visits
         if not run.begin_training(samples_digest(plan.samples, plan.start.digest if plan.start else None), plan.config):
             return

@@ -36,7 +36,7 @@ def train() -> None:
     """Go through every stage, write the trained bundle, and score the test split once with that bundle."""
     with bundle_command(ReportSettings, READ_IDS) as (config, settings, run):
         studies = read_studies(settings.cohort)
-        plan = make_plan(config, settings, studies, run)
+        plan = make_plan(run.as_begun(config), settings, studies, run)
         if not run.begin_training(plan.everyone.digest(*(source.digest for source in plan.sources)), plan.config):
             return
         if distributed.is_writer():
