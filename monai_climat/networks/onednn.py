@@ -35,14 +35,16 @@ class FusedConvolution:
         self.activation = "relu" if relu else "none"
         self.geometry = convolution.padding, convolution.stride, convolution.dilation, convolution.groups
         self.weight = (convolution.weight * scale[:, None, None, None]).to(dtype)
-        self.bias = (norm.bias - norm.running_mean * scale).to(dtype)
+        self.bias = norm.bias - norm.running_mean * scale
 
     def __call__(self, values: Tensor, shortcut: Tensor | None = None) -> Tensor:
         if not self.weight.is_mkldnn:  # the best layout depends on the input's shape
             self.weight = torch.ops.mkldnn._reorder_convolution_weight(self.weight, *self.geometry, values.shape)
-        arguments = values, self.weight, self.bias, *self.geometry
         if shortcut is None:
-            return torch.ops.mkldnn._convolution_pointwise(*arguments, self.activation, [], "")
+            return torch.ops.mkldnn._convolution_pointwise(
+                values, self.weight, self.bias, *self.geometry, self.activation, [], ""
+            )
+        arguments = values, self.weight, self.bias.to(values.dtype), *self.geometry
         return torch.ops.mkldnn._convolution_pointwise_.binary(shortcut, *arguments, "add", None, "relu", [], None)
 
 

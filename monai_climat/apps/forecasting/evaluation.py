@@ -21,6 +21,7 @@ from monai_climat.data.splits import check_splits
 from monai_climat.engines import distributed
 from monai_climat.errors import UserError
 from monai_climat.files import write_json
+from monai_climat.inferers.forecast_inferer import centre_crop
 from monai_climat.metrics.forecast_scores import score_forecasts
 from monai_climat.visualize.forecast_summary import write_forecast_summary
 
@@ -103,7 +104,7 @@ def write_evaluation(run: RunFolder, parts: Sequence[tuple[Forecaster, Samples]]
         flow=flow,
         history=run.history_table() if run.history else None,
         inputs=describe_inputs(task, forecaster.members),
-        shown=list(samples.images.read(pictured)) if len(pictured) else [],
+        shown=list(centre_crop(samples.images.read(pictured), forecaster.network.image_shape)) if len(pictured) else [],
         examples=[
             make_example(forecaster, samples, row, rows_of(predictions, samples.visits.iloc[row]))
             for row in _typical_rows(samples)
