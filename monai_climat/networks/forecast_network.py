@@ -37,6 +37,7 @@ class ForecastNetwork(nn.Module):
             `"imaging": True` for an imaging measurement and `"history": True` for one that is hidden with the grades.
         use_grades: also take today's grades, which any row may hide.
         backbone: an encoder's name (see `make_encoder`), a module with `out_channels`, or None for no image.
+        backbone_options: further arguments for a timm backbone, such as `drop_path_rate`.
         frozen: keep the backbone's weights and statistics as they are.
         image_size: the side of the image.
         image_rows: its height, if that is less. `ForecastInferer` cuts this band from the middle of a square image.
@@ -44,8 +45,8 @@ class ForecastNetwork(nn.Module):
         context_width: the width Cm of variable tokens.
         bins: classes for each number, as the paper has for knees; 0 gives z-scores.
         prior: start from a transition table shifted along the grade order, and learn a correction. Needs `fit`.
-        readout: add a linear map of the backbone's mean features to the logits. A backbone that trains learns about
-            twice as fast through it as through the transformers alone.
+        readout: add a linear map of the backbone's mean features to the logits. A backbone that trains learns much
+            sooner through it than through the transformers alone.
     """
 
     def __init__(
@@ -58,6 +59,7 @@ class ForecastNetwork(nn.Module):
         backbone: Any = "resnet18",
         pretrained: bool = True,
         backbone_weights: str | Path | None = None,
+        backbone_options: Mapping[str, Any] | None = None,
         frozen: bool = False,
         spatial_dims: int = 2,
         in_channels: int = 1,
@@ -85,6 +87,7 @@ class ForecastNetwork(nn.Module):
                 pretrained=pretrained,
                 weights=backbone_weights,
                 image_size=self.image_shape[1:],
+                **backbone_options or {},
             )
         self.encoder = backbone
         self.grid: tuple[int, ...] = (0,)

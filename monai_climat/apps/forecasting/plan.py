@@ -9,7 +9,7 @@ from monai_climat.apps.config import Config
 from monai_climat.apps.demos import is_made_up
 from monai_climat.apps.fitting import cache_images
 from monai_climat.apps.forecasting.predictor import Forecaster
-from monai_climat.apps.forecasting.presets import ImageKind, choose_components, size_to_cohort, speed_up_backbone
+from monai_climat.apps.forecasting.presets import ImageKind, choose_components, help_backbone, size_to_cohort
 from monai_climat.apps.forecasting.settings import ForecastSettings
 from monai_climat.apps.forecasting.task import ForecastTask
 from monai_climat.apps.run_folder import RunFolder, say
@@ -109,7 +109,7 @@ def make_plan(config: Config, settings: ForecastSettings, cohort: Cohort, run: R
     raise_problems([*unreadable, *shared_images(cohort, images.digests)])
     samples = task.samples(cohort, images)
     if settings.preset == "default" and not (start or run.resumed):
-        config = speed_up_backbone(config, samples.select(split != "test"))
+        config = help_backbone(config, samples.select(split != "test"))
 
     tested = samples.labels[(split == "test") & task.scored(samples)]
     if "test" in split and not (tested >= 0).any():

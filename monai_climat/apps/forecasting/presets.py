@@ -60,7 +60,7 @@ def choose_components(config: Config, settings: ForecastSettings) -> Config:
 def size_to_cohort(config: Config, task: ForecastTask, kind: ImageKind, *, rows: int, images: int) -> Config:
     """Sizes and a schedule for this many training rows and images. They were chosen on validation data."""
     volume, knees = kind.spatial_dims == 3, bool(config.raw["preprocessing"].get("knee"))
-    enlarged = (8 if knees else 7) * min(max(kind.side, 56), 224) // 7  # a knee's grade lies in small details
+    enlarged = (9 if knees else 7) * min(max(kind.side, 56), 224) // 7  # a knee's grade lies in small details
     config = config.fill(
         {
             "backbone": "shufflenet" if volume else "resnet18",
@@ -81,13 +81,15 @@ def size_to_cohort(config: Config, task: ForecastTask, kind: ImageKind, *, rows:
     config = config.fill({"batch_size": batch_size})
     steps = math.ceil(rows / config["batch_size"])
     side, flip = config["image_size"], tuned and knees
+    updates, decay = (4000, 0.1) if tuned and knees else (1800, 0.05)
+    epochs = min(max(math.ceil(updates / steps), 12), 40) if tuned else min(max(400 // steps, 10), 25)
     # The default ResNet's weights are large, so the same step changes them less than it would most pretrained ones.
     pace = 1 if not informed else 2.5 if config["backbone"] == "resnet18" and not config["backbone_weights"] else 0.2
     config = _fill(
         config,
         {
             "folds": 1 if tuned or rows > MANY_ROWS else 5,
-            "max_epochs": min(max(math.ceil(1800 / steps), 12), 40) if tuned else min(max(400 // steps, 10), 25),
+            "max_epochs": epochs,
             "learning_rate": 1e-3 if tuned and informed else 2e-3,
             "accumulation_steps": math.ceil(config["batch_size"] / _fitting_batch(config)) if volume and images else 1,
             "network_def": {
@@ -115,7 +117,7 @@ def size_to_cohort(config: Config, task: ForecastTask, kind: ImageKind, *, rows:
             "objective": {"image_dropout": 0.1 if images and others else 0.0},
             # Taught only through the consistency term, the radiologist learns the image slowly or not at all.
             "loss_def": {"consistency": 0.0, "diagnosis": 0.5} if tuned else {"consistency": 0.5 * bool(images)},
-            "optimizer": {"weight_decay": 0.05, "params": {"backbone_lr": f"${pace} * @learning_rate"}},
+            "optimizer": {"weight_decay": decay, "params": {"backbone_lr": f"${pace} * @learning_rate"}},
             "validate": {"stopping": {"patience": 8 if tuned else 6, "average": 1.0}},
         },
     )
@@ -124,16 +126,20 @@ def size_to_cohort(config: Config, task: ForecastTask, kind: ImageKind, *, rows:
     return config.fill({"validate": {"stopping": stopping}, "train": {"inferer": inferer}})
 
 
-def speed_up_backbone(config: Config, samples: Samples) -> Config:
-    """For a backbone that trains: a direct readout and, unless their joints lie elsewhere, only the middle of knees."""
+def help_backbone(config: Config, samples: Samples) -> Config:
+    """What the default preset adds for a backbone that trains. Chosen on validation knees."""
     if config["network_def#frozen"] or not config["backbone"]:
         return config
+    config = config.fill({"network_def": {"readout": True}})
+    if not config.raw["preprocessing"].get("knee"):
+        return config
     side, pictured = config["image_size"], np.flatnonzero(samples.images.present)
-    suits = config.raw["preprocessing"].get("knee") and side >= SMALLEST_BANDED
-    looked_at = pictured[:: max(len(pictured) // KNEES_LOOKED_AT, 1)]
-    central = suits and joints_at_mid_height(samples.images.read([row])[0] for row in looked_at)
-    rows = 32 * math.ceil(JOINT_BAND * side / 32) if central else None
-    return config.fill({"network_def": {"readout": True, "image_rows": rows}})
+    knees = (samples.images.read([row])[0] for row in pictured[:: max(len(pictured) // KNEES_LOOKED_AT, 1)])
+    if side >= SMALLEST_BANDED and joints_at_mid_height(knees):
+        config = config.fill({"network_def": {"image_rows": 32 * math.ceil(JOINT_BAND * side / 32)}})
+    if config["backbone"] == "resnet18":
+        config = config.fill({"network_def": {"backbone_options": {"drop_path_rate": 0.15}}})
+    return config.fill({"augmentation": {"invert": 0.05}})  # public sets hold some negatives
 
 
 def _fitting_batch(config: Config) -> int:

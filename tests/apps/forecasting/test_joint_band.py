@@ -41,7 +41,7 @@ def test_the_whole_knee_is_kept_if_its_joint_lies_elsewhere_or_on_request(lowere
 def test_a_stopped_run_ends_with_the_defaults_that_it_began_with(tmp_path, monkeypatch):
     cohort = knees(tmp_path)
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("monai_climat.apps.forecasting.plan.speed_up_backbone", lambda config, _: config)
+        earlier_release.setattr("monai_climat.apps.forecasting.plan.help_backbone", lambda config, _: config)
         whole = train(cohort, tmp_path / "whole", "knee_oa", **SMALL)
         earlier_release.setattr(training, "calibrate", Mock(side_effect=RuntimeError))
         with pytest.raises(RuntimeError):
