@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from monai_climat.engines import distributed
 from monai_climat.engines.device import autocast, choose_device, choose_precision, place, to_device
 from monai_climat.engines.loader import BatchLoader
-from monai_climat.networks.fused_resnet import fixed_weights
+from monai_climat.networks.onednn import fixed_weights
 
 
 class FastEvaluator(Evaluator):

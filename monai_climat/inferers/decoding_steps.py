@@ -4,6 +4,8 @@ Each has `logits(tokens)` for the tokens so far [B, K, T], `follow(parents)` for
 `parents[b, k]`, and `drop(order)` for when only the reports `order` carry on.
 """
 
+from contextlib import nullcontext
+
 import torch
 from torch import Tensor
 
@@ -39,8 +41,8 @@ class CachedSteps:
 
     def __init__(self, decoder: ReportDecoder, context: Context, beams: int, length: int) -> None:
         dtype, self.beams = compute_dtype(context.memory), beams
-        pack = dtype == torch.bfloat16 and has_kernels(context.memory)
-        self.decoder = with_packed_linears(decoder, len(context.memory) * beams) if pack else decoder
+        self.packed = dtype == torch.bfloat16 and has_kernels(context.memory)
+        self.decoder = with_packed_linears(decoder, len(context.memory) * beams) if self.packed else decoder
         self.context = Context(*(part.to(dtype, copy=True).contiguous() for part in context))  # `drop` moves its rows
         self.image_maps = [layer.image_maps(dtype) for layer in decoder.layers]
         like, heads = self.context.memory, decoder.layers[0].heads
@@ -55,7 +57,8 @@ class CachedSteps:
         length = tokens.shape[2]
         if length % SHAPE_STEP == 1:
             self._widen(min((length - 1 + SHAPE_STEP) * self.beams, self.visible.shape[2]))
-        return self._step(tokens[:, :, -1], self.lanes.new_full((1,), length - 1))
+        with torch.inference_mode() if self.packed else nullcontext():  # autocast caches no weights in that mode
+            return self._step(tokens[:, :, -1], self.lanes.new_full((1,), length - 1))
 
     def follow(self, parents: Tensor) -> None:
         self.visible.copy_(self.visible.gather(1, parents[..., None].expand_as(self.visible)))

@@ -1,39 +1,20 @@
 """Predicting with a timm ResNet on a CPU, in one call for each convolution."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-
 import torch
 from torch import Tensor, nn
 
-from monai_climat.networks.onednn import FusedConvolution, compute_dtype, has_kernels
+from monai_climat.networks.onednn import FusedConvolution, compute_dtype, prepared
 
 PASS_PIXELS = 8 * 256**2  # in one pass, so that a layer's output is still in the processor's cache for the next
 PLAIN_LAYERS = (nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity, nn.Sequential)
 
-_fused: ContextVar[dict[tuple[nn.Module, torch.dtype], Callable[[Tensor], Tensor]]] = ContextVar("fused")
-
-
-@contextmanager
-def fixed_weights() -> Iterator[None]:
-    """Promise that no weight changes inside, so that `features` can fuse each ResNet once and reuse it."""
-    token = _fused.set({})
-    try:
-        yield
-    finally:
-        _fused.reset(token)
-
 
 def features(model: nn.Module, image: Tensor) -> Tensor:
     """A timm model's `forward_features`, fused inside `fixed_weights` where the model and the machine allow."""
-    known = _fused.get(None)
-    if known is None or model.training or torch.is_grad_enabled() or not has_kernels(image):
-        return model.forward_features(image)
-    dtype = compute_dtype(image)
-    if (model, dtype) not in known:
-        known[model, dtype] = FusedResNet(model, dtype) if _is_plain_resnet(model) else model.forward_features
-    return known[model, dtype](image)
+    fused = prepared(
+        model, image, lambda: FusedResNet(model, compute_dtype(image)) if _is_plain_resnet(model) else None
+    )
+    return (fused or model.forward_features)(image)
 
 
 def _is_plain_resnet(model: nn.Module) -> bool:

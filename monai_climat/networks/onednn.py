@@ -5,13 +5,38 @@ of the weights as they were when it was made.
 """
 
 import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import deepcopy
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 Network = TypeVar("Network", bound=nn.Module)
+
+_prepared: ContextVar[dict[tuple[nn.Module, torch.dtype], Any]] = ContextVar("prepared")
+
+
+@contextmanager
+def fixed_weights() -> Iterator[None]:
+    """Promise that no weight changes inside, so that modules can be `prepared` once and reused."""
+    token = _prepared.set({})
+    try:
+        yield
+    finally:
+        _prepared.reset(token)
+
+
+def prepared(module: nn.Module, values: Tensor, make: Callable[[], Any]) -> Any:
+    """What `make` gave for this module inside `fixed_weights`; None wherever the module has to run as it is."""
+    known = _prepared.get(None)
+    if known is None or module.training or torch.is_grad_enabled() or not has_kernels(values):
+        return None
+    if (key := (module, compute_dtype(values))) not in known:
+        known[key] = make()
+    return known[key]
 
 
 def compute_dtype(values: Tensor) -> torch.dtype:
@@ -60,6 +85,7 @@ class PackedLinear:
 
 
 def with_packed_linears(network: Network, rows: int) -> Network:
-    """A twin that can only be called. It shares the network's other parameters."""
-    packed = {id(layer): PackedLinear(layer, rows) for layer in network.modules() if type(layer) is nn.Linear}
+    """A twin that can only be called, without dropout. It shares the network's other parameters."""
+    packed: dict[int, Any] = {id(m): PackedLinear(m, rows) for m in network.modules() if type(m) is nn.Linear}
+    packed |= {id(layer): lambda values: values for layer in network.modules() if isinstance(layer, nn.Dropout)}
     return deepcopy(network, {id(parameter): parameter for parameter in network.parameters()} | packed)

@@ -4,7 +4,7 @@ import torch
 from monai_climat.engines import BatchLoader, FastEvaluator
 from monai_climat.networks import fused_resnet
 from monai_climat.networks.encoders import make_encoder
-from monai_climat.networks.onednn import has_kernels
+from monai_climat.networks.onednn import fixed_weights, has_kernels
 
 IMAGES = torch.rand(5, 1, 48, 40, generator=torch.Generator().manual_seed(0))
 pytestmark = pytest.mark.skipif(not has_kernels(IMAGES), reason="needs oneDNN on x86")
@@ -69,6 +69,6 @@ def test_each_evaluation_sees_the_newest_weights_and_changes_none():
 
 def test_gradients_still_reach_the_weights_when_they_are_asked_for():
     encoder = trained_looking("resnet18")
-    with fused_resnet.fixed_weights():
+    with fixed_weights():
         encoder(IMAGES).sum().backward()
     assert encoder.model.conv1.weight.grad.any()
