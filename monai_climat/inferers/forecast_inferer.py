@@ -9,8 +9,8 @@ from torch import Tensor, arange
 from monai_climat.networks.forecast_network import both_modes
 
 
-def centre_crop(image: Tensor | None, shape: tuple[int, ...]) -> Tensor | None:
-    """Images are cached larger than the network takes them where training crops at random."""
+def centre_crop(image: Any, shape: tuple[int, ...]) -> Any:
+    """A batch of images (a tensor, an array or None) cut to the network's shape. They can be cached larger."""
     if image is None:
         return None
     starts = [max(have - want, 0) // 2 for have, want in zip(image.shape[2:], shape[1:], strict=True)]

@@ -102,7 +102,7 @@ class ForecastNetwork(nn.Module):
             self.projection = nn.Identity() if same else nn.Linear(backbone.out_channels, self.image_width)
             self.no_image = nn.Parameter(torch.zeros(1, 1, self.image_width))
 
-        self.readout = None
+        self.readout: Any = None
         if readout and backbone is not None:  # with today's grade hidden, and with it known
             self.readout = nn.Linear(backbone.out_channels, 2 * torch.Size(self.output_shape).numel(), bias=False)
             nn.init.zeros_(self.readout.weight)
