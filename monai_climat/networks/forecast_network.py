@@ -206,13 +206,13 @@ class ForecastNetwork(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Uncalibrated logits and the second opinion on today, which is the first where there is no imaging."""
         logits, diagnosis = self.forecast(*self.tokens(features, design, image_index))
-        logits, usual = logits.float(), 0
+        logits, usual, known = logits.float(), 0, (grades >= 0).any(dim=1)
         if self.readout is not None and features is not None:
-            hidden, known = self._read_out(features, image_index).unbind(1)
-            logits = logits + torch.where((grades >= 0).any(dim=1)[:, None, None, None], known, hidden)
+            hidden, shown = self._read_out(features, image_index).unbind(1)
+            logits = logits + torch.where(known[:, None, None, None], shown, hidden)
             diagnosis = None if diagnosis is None else diagnosis + hidden[:, :, 0]
         if self.prior is not None:
-            trust = self.trust[(grades >= 0).any(dim=1).long()][..., None]
+            trust = self.trust[known.long()][..., None]
             logits, usual = self.prior(design, grades) + trust * logits, self.prior.table[:, 0, 0]
         only_patches = self.num_imaging == self.num_patches
         if diagnosis is None or (only_patches and features is None):
