@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from benchmarks.paper_reporter import SIDE, timed
 from monai_climat.networks import FindingClassifier
-from monai_climat.networks.encoders import make_encoder
+from monai_climat.networks.encoders.factory import make_encoder
 from monai_climat.transforms import ADMMask
 
 TARGET = 10.0

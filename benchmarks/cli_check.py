@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.cli_help import PROGRAM, baseline, seconds
-from monai_climat.data.table import write_table
+from monai_climat.data.tables.table import write_table
 
 __all__ = ["TARGET", "baseline", "ours", "prepare"]
 

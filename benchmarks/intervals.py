@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from monai_climat.data.table import write_table
-from monai_climat.metrics.forecast_scores import score_forecasts
-from monai_climat.metrics.run_results import read_predictions
+from monai_climat.data.tables.table import write_table
+from monai_climat.metrics.compare.run_results import read_predictions
+from monai_climat.metrics.forecast.scores import score_forecasts
 
 TARGET = 20.0
 RESAMPLES = 1000

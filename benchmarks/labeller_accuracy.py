@@ -19,10 +19,10 @@ from sklearn.metrics import f1_score, precision_recall_fscore_support
 
 from monai_climat.apps.importers.iu_xray import read_reports
 from monai_climat.apps.importers.r2gen import read_annotation
-from monai_climat.data.findings import FINDINGS, PRESENT, finding_columns, label_reports, present
 from monai_climat.data.imported import Ledger
-from monai_climat.data.report_sections import choose_section
-from monai_climat.data.rule_labeller import RuleLabeller
+from monai_climat.data.reports.findings import FINDINGS, PRESENT, finding_columns, label_reports, present
+from monai_climat.data.reports.rule_labeller import RuleLabeller
+from monai_climat.data.reports.sections import choose_section
 
 MESH = {"cardiomegaly": "Cardiomegaly", "pleural_effusion": "Pleural Effusion", "atelectasis": "Pulmonary Atelectasis"}
 

@@ -18,9 +18,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
-from monai_climat.data.knee_localiser import knees_on, locate_knees
-from monai_climat.data.knees import cut_knee
-from monai_climat.data.radiograph import Radiograph, read_radiograph, resize, stretch
+from monai_climat.data.images.radiograph import Radiograph, read_radiograph, resize, stretch
+from monai_climat.data.knees.localiser import knees_on, locate_knees
+from monai_climat.data.knees.regions import cut_knee
 from monai_climat.errors import UserError
 from monai_climat.visualize.contact_sheet import thumbnail, write_contact_sheet
 

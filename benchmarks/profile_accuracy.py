@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from monai_climat.data.image_profile import ImageProfile
+from monai_climat.data.images.profile import ImageProfile
 from monai_climat.transforms import PrepareImage
 
 COHORTS = {

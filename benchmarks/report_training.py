@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from benchmarks.paper_reporter import END, SIDE, START, VOCABULARY, paper_network, paper_preset, timed
 from monai_climat.apps.reporting.corpus import trimmed
 from monai_climat.apps.reporting.samples import Batches, RowStore
-from monai_climat.data.cache import ImageCache
+from monai_climat.data.images.cache import ImageCache
 from monai_climat.engines import BatchLoader, FastEvaluator, FastTrainer, ReportObjective, parameter_groups
 from monai_climat.losses import GlobalDistillationLoss
 from monai_climat.transforms import PrepareImage

@@ -18,7 +18,7 @@ import pandas as pd
 import monai_climat
 from monai_climat.apps.bundles import packaged_bundle
 from monai_climat.apps.demos.knees import make_cohort
-from monai_climat.data.cache import ImageCache
+from monai_climat.data.images.cache import ImageCache
 from monai_climat.transforms import PrepareImage
 
 BUNDLE_RUN = ("-m", "monai.bundle", "run")

@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from monai_climat.moved import register_moved_modules
+
 __version__ = "0.1.0"
 __all__ = ["load"]
 
@@ -32,6 +34,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
+
+register_moved_modules()
 
 # Importing MONAI takes seconds, which the command line spends only in the commands that need it.
 if Path(sys.argv[0]).stem != "monai-climat" and sys.orig_argv[1:3] != ["-m", __name__]:

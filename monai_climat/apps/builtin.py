@@ -17,30 +17,30 @@ def climat_importers() -> dict[str, str]:
 @hookimpl
 def climat_checks() -> dict[str, str]:
     return {
-        "splits": "monai_climat.data.splits:check_splits",
-        "images": "monai_climat.data.image_checks:check_images",
+        "splits": "monai_climat.data.cohort.splits:check_splits",
+        "images": "monai_climat.data.images.checks:check_images",
     }
 
 
 @hookimpl
 def climat_encoders() -> dict[str, str]:
     return {
-        "tiny": "monai_climat.networks.encoders:TinyEncoder",
-        "shufflenet": "monai_climat.networks.shufflenet:make_shufflenet",
+        "tiny": "monai_climat.networks.encoders.factory:TinyEncoder",
+        "shufflenet": "monai_climat.networks.encoders.shufflenet:make_shufflenet",
     }
 
 
 @hookimpl
 def climat_labellers() -> dict[str, str]:
     return {
-        "rules": "monai_climat.data.rule_labeller:RuleLabeller",
-        "chexbert": "monai_climat.networks.chexbert:CheXbertLabeller",
+        "rules": "monai_climat.data.reports.rule_labeller:RuleLabeller",
+        "chexbert": "monai_climat.networks.ekagen.chexbert:CheXbertLabeller",
     }
 
 
 @hookimpl
 def climat_metrics() -> dict[str, str]:
-    return {"no_change": "monai_climat.metrics.no_change:no_change"}
+    return {"no_change": "monai_climat.metrics.forecast.no_change:no_change"}
 
 
 @hookimpl

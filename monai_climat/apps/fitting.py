@@ -6,7 +6,7 @@ from typing import Any
 
 from monai_climat.apps.run_folder import RunFolder, say
 from monai_climat.apps.tracking import track
-from monai_climat.data.cache import CachedImages, Case, ImageCache
+from monai_climat.data.images.cache import CachedImages, Case, ImageCache
 from monai_climat.engines import FastTrainer, distributed
 from monai_climat.handlers import BestWeightsHandler, ProgressHandler, ResumeHandler
 from monai_climat.networks.weights import load_tensors, save_tensors

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from monai_climat.data.checks import run_checks
-from monai_climat.data.cohort import Cohort, inspect_cohort
-from monai_climat.data.image_checks import check_pixels
-from monai_climat.data.labels import match_labels
-from monai_climat.data.leaks import find_leaks
+from monai_climat.data.cohort.checks import run_checks
+from monai_climat.data.cohort.labels import match_labels
+from monai_climat.data.cohort.leaks import find_leaks
+from monai_climat.data.cohort.schema import Schema
+from monai_climat.data.cohort.visits import Cohort, inspect_cohort
+from monai_climat.data.images.checks import check_pixels
 from monai_climat.data.problems import Problem, as_argument
-from monai_climat.data.schema import Schema
-from monai_climat.data.table_files import column_name, read_rows
+from monai_climat.data.tables.files import column_name, read_rows
 from monai_climat.errors import UserError
 
 USUAL_TARGETS = ("grade", "kl", "diagnosis", "dx", "stage")
@@ -48,7 +48,7 @@ def review(path: Path, *, decode: bool = True, **settings: Any) -> Review:
 
 
 def _review_reports(path: Path, decode: bool) -> Review:
-    from monai_climat.data.studies import inspect_studies
+    from monai_climat.data.reports.studies import inspect_studies
 
     studies, problems = inspect_studies(path)
     found = _review_rows(Cohort.of_rows(studies.name, studies.frame), "studies", decode)

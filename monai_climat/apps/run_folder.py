@@ -17,7 +17,7 @@ from monai_climat.apps.config import Config
 from monai_climat.apps.settings import Settings
 from monai_climat.apps.tracking import with_tracking
 from monai_climat.apps.trained_bundle import untrained
-from monai_climat.data.table import write_table
+from monai_climat.data.tables.table import write_table
 from monai_climat.engines import distributed
 from monai_climat.engines.device import choose_device
 from monai_climat.errors import UserError, one_line_errors

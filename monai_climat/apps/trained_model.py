@@ -11,12 +11,12 @@ import pandas as pd
 
 from monai_climat.apps.config import Config
 from monai_climat.apps.trained_bundle import find_bundle, load_arrays, trained_network
-from monai_climat.data.cache import CachedImages
-from monai_climat.data.cohort import Cohort
-from monai_climat.data.image_profile import ImageProfile
-from monai_climat.data.people import PeopleRecord
+from monai_climat.data.cohort.people import PeopleRecord
+from monai_climat.data.cohort.visits import Cohort
+from monai_climat.data.images.cache import CachedImages
+from monai_climat.data.images.profile import ImageProfile
 from monai_climat.data.problems import Problem, at_rows
-from monai_climat.data.table import write_table
+from monai_climat.data.tables.table import write_table
 from monai_climat.engines.device import choose_device
 from monai_climat.errors import UserError
 from monai_climat.files import read_json

@@ -32,7 +32,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Set runs side by side, and test each against the first. Runs that differ only in their seed form a group."""
-    from monai_climat.metrics.comparison import compare_runs
+    from monai_climat.metrics.compare.comparison import compare_runs
 
     try:
         years = [float(part) for part in horizons.strip("[] ").split(",")] if horizons else None

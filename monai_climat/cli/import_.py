@@ -46,7 +46,7 @@ def command(
 
 def write_imported(imported: "Imported", folder: Path) -> Path:
     """Write the table and dropped.csv. A different table of the same name may have been edited, so it is kept."""
-    from monai_climat.data.table import write_table
+    from monai_climat.data.tables.table import write_table
 
     table, path = imported.table, folder / imported.name
     if "image" in table:  # so that the folder can be moved with the images that it holds

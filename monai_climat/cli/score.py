@@ -22,10 +22,10 @@ def command(
     """Score generated reports against their references: BLEU, ROUGE-L, CIDEr, METEOR and clinical efficacy."""
     import numpy as np
 
-    from monai_climat.data.finding_table import merge_findings
-    from monai_climat.data.findings import label_reports
-    from monai_climat.data.report_pairs import read_pairs
-    from monai_climat.metrics.report_scores import score_reports
+    from monai_climat.data.reports.finding_table import merge_findings
+    from monai_climat.data.reports.findings import label_reports
+    from monai_climat.data.reports.pairs import read_pairs
+    from monai_climat.metrics.report.scores import score_reports
 
     if checkpoint and labeller == "rules":
         raise UserError("The rule labeller takes no checkpoint. Add --labeller chexbert.")
@@ -42,8 +42,8 @@ def command(
 
 def _fixed_report(path: Path, scored: set[str]) -> str:
     """The best training report, chosen on the validation split if there is one, and never on a scored study."""
-    from monai_climat.data.studies import read_studies
-    from monai_climat.metrics.report_baselines import best_fixed_report
+    from monai_climat.baselines.report import best_fixed_report
+    from monai_climat.data.reports.studies import read_studies
 
     frame = read_studies(path).frame
     frame = frame[~frame["study"].isin(scored)]
@@ -52,7 +52,7 @@ def _fixed_report(path: Path, scored: set[str]) -> str:
 
 
 def _lines(scores: Mapping[str, Any]) -> Iterator[str]:
-    from monai_climat.metrics.report_verdict import SCORE_NAMES, baseline_name
+    from monai_climat.metrics.report.verdict import SCORE_NAMES, baseline_name
     from monai_climat.metrics.wording import number
 
     baselines = scores["baselines"]

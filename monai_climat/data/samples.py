@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monai_climat.data.cache import CachedImages
+from monai_climat.data.images.cache import CachedImages
 
 
 @dataclass(frozen=True, eq=False)

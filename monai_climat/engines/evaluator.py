@@ -8,10 +8,10 @@ from ignite.engine import Events
 from monai.engines import Evaluator
 from torch import Tensor, nn
 
+from monai_climat.accelerate.onednn import fixed_weights
 from monai_climat.engines import distributed
 from monai_climat.engines.device import autocast, choose_device, choose_precision, place, to_device
 from monai_climat.engines.loader import BatchLoader
-from monai_climat.networks.onednn import fixed_weights
 
 
 class FastEvaluator(Evaluator):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from monai_climat.engines.objective import Objective
 from monai_climat.inferers.forecast_inferer import ForecastInferer
-from monai_climat.networks.forecast_network import both_modes_labels
+from monai_climat.networks.climat.forecast_network import both_modes_labels
 
 
 class ForecastObjective(Objective):

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from monai_climat.engines.device import as_image
 from monai_climat.engines.objective import Objective
-from monai_climat.networks.generator import ReportGenerator
+from monai_climat.networks.ekagen.generator import ReportGenerator
 
 
 class FindingObjective(Objective):

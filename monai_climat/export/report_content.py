@@ -10,7 +10,7 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
 from monai_climat import __version__
-from monai_climat.data.findings import FINDINGS
+from monai_climat.data.reports.findings import FINDINGS
 
 SCHEME = "99CLIMAT"
 NOTICE = "Made by research software, not a medical device. No person has verified it."

@@ -9,10 +9,10 @@ import highdicom as hd
 import pandas as pd
 
 from monai_climat import __version__
-from monai_climat.data.cohort import VISIT, read_cohort
-from monai_climat.data.image_files import file_kind, open_dicom, reading, series_files
-from monai_climat.data.studies import read_studies
-from monai_climat.data.table import read_table, resolve_paths, write_table
+from monai_climat.data.cohort.visits import VISIT, read_cohort
+from monai_climat.data.images.files import file_kind, open_dicom, reading, series_files
+from monai_climat.data.reports.studies import read_studies
+from monai_climat.data.tables.table import read_table, resolve_paths, write_table
 from monai_climat.errors import UserError
 from monai_climat.export import report_content
 from monai_climat.files import atomic

@@ -5,7 +5,7 @@ from typing import Any
 
 from monai.handlers import IgniteMetricHandler
 
-from monai_climat.metrics.forecast_metric import ForecastMetric
+from monai_climat.metrics.forecast.metric import ForecastMetric
 
 
 class ForecastMetricHandler(IgniteMetricHandler):

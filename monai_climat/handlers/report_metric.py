@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from monai.handlers import IgniteMetricHandler
 
-from monai_climat.data.findings import Labeller
-from monai_climat.metrics.report_metric import ReportMetric
+from monai_climat.data.reports.findings import Labeller
+from monai_climat.metrics.report.metric import ReportMetric
 
 
 class ReportMetricHandler(IgniteMetricHandler):

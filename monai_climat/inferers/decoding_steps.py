@@ -9,8 +9,8 @@ from contextlib import nullcontext
 import torch
 from torch import Tensor
 
-from monai_climat.networks.decoder import Context, LayerCache, ReportDecoder
-from monai_climat.networks.onednn import compute_dtype, has_kernels, with_packed_linears
+from monai_climat.accelerate.onednn import compute_dtype, has_kernels, with_packed_linears
+from monai_climat.networks.ekagen.decoder import Context, LayerCache, ReportDecoder
 
 SHAPE_STEP = 8  # tokens; a CPU compiles a bfloat16 kernel for each new shape, so the cache is read in few of them
 

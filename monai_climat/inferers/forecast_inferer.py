@@ -6,7 +6,7 @@ from typing import Any
 from monai.inferers import Inferer
 from torch import Tensor, arange
 
-from monai_climat.networks.forecast_network import both_modes
+from monai_climat.networks.climat.forecast_network import both_modes
 
 
 def centre_crop(image: Any, shape: tuple[int, ...]) -> Any:

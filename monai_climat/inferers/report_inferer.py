@@ -11,8 +11,8 @@ from torch import Tensor
 from monai_climat.errors import UserError, require_choice
 from monai_climat.inferers.decoding_steps import CachedSteps, GraphSteps, UncachedSteps
 from monai_climat.inferers.outline import ReportOutline
-from monai_climat.networks.decoder import Context, ReportDecoder
-from monai_climat.networks.ekagen import EKAGen
+from monai_climat.networks.ekagen.decoder import Context, ReportDecoder
+from monai_climat.networks.ekagen.network import EKAGen
 
 STEPS: dict[str, Any] = {"cached": CachedSteps, "graph": GraphSteps, "uncached": UncachedSteps}
 REDUCED_PRECISION_WIDTH = 256  # a narrower generator is faster in float32, and then no rounding changes a word

@@ -1,2 +1,2 @@
-from .forecast_metric import ForecastMetric as ForecastMetric
-from .report_metric import ReportMetric as ReportMetric
+from .forecast.metric import ForecastMetric as ForecastMetric
+from .report.metric import ReportMetric as ReportMetric

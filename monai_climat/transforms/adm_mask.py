@@ -11,7 +11,7 @@ from monai.utils import TransformBackends, convert_to_dst_type, convert_to_tenso
 from torch import Tensor, nn
 
 from monai_climat.errors import UserError, suggest
-from monai_climat.networks.discriminative_map import DiscriminativeMap
+from monai_climat.networks.ekagen.discriminative_map import DiscriminativeMap
 
 
 class ADMMask(Transform):

@@ -9,7 +9,7 @@ from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Transform
 
-from monai_climat.data.radiograph import read_radiograph
+from monai_climat.data.images.radiograph import read_radiograph
 
 
 class LoadRadiograph(Transform):

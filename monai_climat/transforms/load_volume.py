@@ -9,7 +9,7 @@ from monai.config import KeysCollection
 from monai.data import MetaTensor
 from monai.transforms import MapTransform, Transform
 
-from monai_climat.data import volume
+from monai_climat.data.images import volume
 from monai_climat.errors import UserError
 
 

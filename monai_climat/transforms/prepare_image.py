@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from monai.transforms import Transform
 
-from monai_climat.data.knee_localiser import knees_on
-from monai_climat.data.knees import Knee, cut_knee
-from monai_climat.data.radiograph import Radiograph, fit_square, read_radiograph, stretch
+from monai_climat.data.images.radiograph import Radiograph, fit_square, read_radiograph, stretch
+from monai_climat.data.knees.localiser import knees_on
+from monai_climat.data.knees.regions import Knee, cut_knee
 from monai_climat.errors import UserError
 from monai_climat.transforms.load_volume import LoadVolume
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from monai_climat.data.radiograph import resize
+from monai_climat.data.images.radiograph import resize
 from monai_climat.files import atomic
 
 TILE, CAPTION, GAP = 128, 16, 4

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monai_climat.metrics.forecasts import Forecasts, labelled_parts
-from monai_climat.metrics.weighted_scores import ECE_BINS, confidence_bins
+from monai_climat.metrics.forecast.labelled_rows import Forecasts, labelled_parts
+from monai_climat.metrics.forecast.weighted_scores import ECE_BINS, confidence_bins
 from monai_climat.metrics.wording import BASELINE_NAMES, MODE_NAMES, SCORE_NAMES, horizon_name, number
 from monai_climat.visualize.case_page import Example, describe_case
 from monai_climat.visualize.charts import Series, learning_curves, line_chart

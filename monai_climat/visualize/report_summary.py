@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monai_climat.metrics.report_verdict import CRITERIA, SCORE_NAMES, baseline_name
+from monai_climat.metrics.report.verdict import CRITERIA, SCORE_NAMES, baseline_name
 from monai_climat.visualize.charts import learning_curves
 from monai_climat.visualize.overlays import overlay
 from monai_climat.visualize.page import write_page

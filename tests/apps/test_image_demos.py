@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from monai_climat.apps.demos import brains, knees
-from monai_climat.data.image_files import probe_image
+from monai_climat.data.images.files import probe_image
 
 
 @pytest.mark.parametrize(("demo", "shape"), [(knees, (96, 96)), (brains, (32, 32, 32))])

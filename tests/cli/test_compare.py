@@ -7,10 +7,10 @@ from scipy.stats import sem, wilcoxon
 from sklearn.metrics import log_loss
 
 from monai_climat.cli import main
-from monai_climat.data.table import write_table
+from monai_climat.data.tables.table import write_table
 from monai_climat.files import write_json
+from monai_climat.metrics.compare.run_results import read_predictions
 from monai_climat.metrics.resampling import Resamples
-from monai_climat.metrics.run_results import read_predictions
 from tests.metrics.made_up_forecasts import make_predictions
 
 KNOWN = "kl, today's grade known"

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from monai_climat.data.cohort import inspect_cohort
+from monai_climat.data.cohort.visits import inspect_cohort
 
 
 def made_up(people=80, *, seed=0, visits=5):

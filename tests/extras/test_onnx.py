@@ -10,7 +10,7 @@ from monai.bundle import ConfigParser
 
 import monai_climat
 from monai_climat.cli import main
-from monai_climat.data.cohort import read_cohort
+from monai_climat.data.cohort.visits import read_cohort
 from tests.platform.trained import table_of, trained
 
 onnxruntime = pytest.importorskip("onnxruntime")

@@ -9,8 +9,8 @@ import torch
 from monai.bundle import ConfigWorkflow, load, verify_net_in_out
 
 import monai_climat
-from monai_climat.data.cohort import read_cohort
-from monai_climat.data.studies import label_studies, read_studies
+from monai_climat.data.cohort.visits import read_cohort
+from monai_climat.data.reports.studies import label_studies, read_studies
 from tests.platform.trained import RUNS, table_of, trained
 
 METADATA = "version monai_version pytorch_version numpy_version required_packages_version task description authors"

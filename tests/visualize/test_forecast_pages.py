@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from monai_climat.metrics.forecast_scores import score_forecasts
+from monai_climat.metrics.forecast.scores import score_forecasts
 from monai_climat.visualize.case_page import Example, describe_case, write_case_page
 from monai_climat.visualize.forecast_summary import write_forecast_summary
 from tests.metrics.made_up_forecasts import make_baselines, make_predictions

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from monai_climat.metrics.report_scores import score_reports
+from monai_climat.metrics.report.scores import score_reports
 from monai_climat.visualize.report_summary import ReportExample, write_report_summary
 
 REPORTS = ["The lungs are clear today.", "There is mild edema today."] * 10

@@ -9,7 +9,7 @@ import pandas as pd
 from PIL import Image
 
 from monai_climat.apps.demos import made_up_subject, write_notice
-from monai_climat.data.table import write_table
+from monai_climat.data.tables.table import write_table
 from monai_climat.files import atomic
 
 DESCRIPTION = """\

@@ -3,8 +3,8 @@
 import numpy as np
 
 from monai_climat.apps.forecasting.task import ForecastTask
+from monai_climat.baselines.forecast import Baselines
 from monai_climat.data.samples import Samples
-from monai_climat.metrics.baselines import Baselines
 
 
 def _inputs(task: ForecastTask, samples: Samples, mode: int, target: int) -> tuple[np.ndarray, np.ndarray]:

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from monai_climat.apps.forecasting.plan import Fold, Plan
-from monai_climat.metrics.calibration import Calibration
-from monai_climat.metrics.trust import fit_trust
-from monai_climat.networks.forecast_network import both_modes
+from monai_climat.calibration.residual_scale import fit_trust
+from monai_climat.calibration.temperature import Calibration
+from monai_climat.networks.climat.forecast_network import both_modes
 
 
 def calibrate(

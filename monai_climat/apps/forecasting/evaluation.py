@@ -14,15 +14,15 @@ from monai_climat.apps.forecasting.predictor import Forecaster
 from monai_climat.apps.forecasting.task import ForecastTask
 from monai_climat.apps.run_folder import RunFolder, bundle_command, digest, say
 from monai_climat.apps.settings import Settings
-from monai_climat.data.cohort import VISIT, Cohort, read_cohort
+from monai_climat.data.cohort.splits import check_splits
+from monai_climat.data.cohort.visits import VISIT, Cohort, read_cohort
 from monai_climat.data.problems import raise_problems
 from monai_climat.data.samples import Samples
-from monai_climat.data.splits import check_splits
 from monai_climat.engines import distributed
 from monai_climat.errors import UserError
 from monai_climat.files import write_json
 from monai_climat.inferers.forecast_inferer import centre_crop
-from monai_climat.metrics.forecast_scores import score_forecasts
+from monai_climat.metrics.forecast.scores import score_forecasts
 from monai_climat.visualize.forecast_summary import write_forecast_summary
 
 EXAMPLES, SHOWN_IMAGES = 3, 6

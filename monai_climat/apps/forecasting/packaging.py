@@ -13,11 +13,11 @@ from monai_climat.apps.forecasting.plan import Plan
 from monai_climat.apps.settings import Settings
 from monai_climat.apps.trained_bundle import save_arrays, writing_bundle
 from monai_climat.apps.trained_model import data_format
-from monai_climat.data.image_profile import ImageProfile
-from monai_climat.data.knee_localiser import fit_knee_span, is_bilateral
-from monai_climat.data.people import PeopleRecord
+from monai_climat.calibration.temperature import Calibration
+from monai_climat.data.cohort.people import PeopleRecord
+from monai_climat.data.images.profile import ImageProfile
+from monai_climat.data.knees.localiser import fit_knee_span, is_bilateral
 from monai_climat.files import write_json
-from monai_climat.metrics.calibration import Calibration
 from monai_climat.networks import FoldEnsemble
 
 PROFILED_IMAGES, PROFILED_VOLUMES = 500, 60

@@ -13,13 +13,13 @@ from monai_climat.apps.forecasting.presets import ImageKind, choose_components, 
 from monai_climat.apps.forecasting.settings import ForecastSettings
 from monai_climat.apps.forecasting.task import ForecastTask
 from monai_climat.apps.run_folder import RunFolder, say
-from monai_climat.data.checks import Problem, raise_problems, run_checks
-from monai_climat.data.cohort import Cohort
-from monai_climat.data.image_checks import shared_images
-from monai_climat.data.leaks import find_leaks
+from monai_climat.data.cohort.checks import Problem, raise_problems, run_checks
+from monai_climat.data.cohort.leaks import find_leaks
+from monai_climat.data.cohort.schema import Schema
+from monai_climat.data.cohort.splits import assign_folds, assign_splits
+from monai_climat.data.cohort.visits import Cohort
+from monai_climat.data.images.checks import shared_images
 from monai_climat.data.samples import Samples
-from monai_climat.data.schema import Schema
-from monai_climat.data.splits import assign_folds, assign_splits
 from monai_climat.errors import UserError
 
 NESTED_FOLDS = 5

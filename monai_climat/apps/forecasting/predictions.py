@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from monai_climat.apps.forecasting.task import ForecastTask
-from monai_climat.data.identifiers import one_spelling
+from monai_climat.calibration.temperature import Calibration
+from monai_climat.data.cohort.identifiers import one_spelling
 from monai_climat.data.samples import Samples
-from monai_climat.data.table import write_table
-from monai_climat.metrics.calibration import Calibration
+from monai_climat.data.tables.table import write_table
 
 SEX_COLUMNS = ("sex", "gender", "ptgender", "male", "female")
 

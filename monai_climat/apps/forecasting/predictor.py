@@ -17,14 +17,14 @@ from monai_climat.apps.forecasting.predictions import predictions_table
 from monai_climat.apps.forecasting.task import ForecastTask
 from monai_climat.apps.trained_bundle import load_arrays
 from monai_climat.apps.trained_model import TrainedModel
-from monai_climat.data.cohort import VISIT, Cohort, Source, read_cohort
-from monai_climat.data.knee_localiser import is_bilateral
+from monai_climat.baselines.forecast import Baselines
+from monai_climat.calibration.temperature import Calibration
+from monai_climat.data.cohort.visits import VISIT, Cohort, Source, read_cohort
+from monai_climat.data.knees.localiser import is_bilateral
 from monai_climat.data.problems import Problem, at_rows, raise_problems
 from monai_climat.data.samples import Samples
 from monai_climat.errors import UserError
 from monai_climat.files import read_json
-from monai_climat.metrics.baselines import Baselines
-from monai_climat.metrics.calibration import Calibration
 from monai_climat.visualize.case_page import Example
 
 

@@ -10,8 +10,8 @@ import torch
 from monai_climat.apps.config import Config
 from monai_climat.apps.forecasting.settings import LOSSES, NETWORKS, ForecastSettings
 from monai_climat.apps.forecasting.task import ForecastTask
-from monai_climat.data.image_files import probe_image
-from monai_climat.data.knee_localiser import joints_at_mid_height
+from monai_climat.data.images.files import probe_image
+from monai_climat.data.knees.localiser import joints_at_mid_height
 from monai_climat.data.samples import Samples
 from monai_climat.errors import UserError, require_choice
 

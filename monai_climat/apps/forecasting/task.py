@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from monai_climat.data.cache import CachedImages
-from monai_climat.data.cohort import Cohort
-from monai_climat.data.history import history_width, summarise_history
-from monai_climat.data.labels import match_labels
+from monai_climat.data.cohort.history import history_width, summarise_history
+from monai_climat.data.cohort.labels import match_labels
+from monai_climat.data.cohort.schema import Schema
+from monai_climat.data.cohort.visits import Cohort
+from monai_climat.data.images.cache import CachedImages
 from monai_climat.data.samples import Samples
-from monai_climat.data.schema import Schema
 
 
 @dataclass

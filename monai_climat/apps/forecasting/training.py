@@ -17,9 +17,9 @@ from monai_climat.apps.forecasting.plan import Fold, Plan, make_plan
 from monai_climat.apps.forecasting.predictor import Forecaster
 from monai_climat.apps.forecasting.settings import ForecastSettings, KneeSettings
 from monai_climat.apps.run_folder import RunFolder, bundle_command
-from monai_climat.data.cohort import read_cohort
+from monai_climat.data.cohort.visits import read_cohort
 from monai_climat.data.samples import Samples
-from monai_climat.data.table import write_table
+from monai_climat.data.tables.table import write_table
 from monai_climat.engines import BatchLoader, FastEvaluator, distributed
 from monai_climat.inferers.forecast_inferer import centre_crop
 

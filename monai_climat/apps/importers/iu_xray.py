@@ -10,8 +10,8 @@ from monai_climat.apps.importers.r2gen import read_annotation
 from monai_climat.apps.importers.study_rows import close_studies, find_file, unknown_layout
 from monai_climat.data.archives import is_archive, read_members, unpack
 from monai_climat.data.imported import Imported, Ledger
-from monai_climat.data.report_sections import choose_section
-from monai_climat.data.table import read_table
+from monai_climat.data.reports.sections import choose_section
+from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
 
 LAYOUTS = "NLMCXR_reports.tgz, a folder of Open-i's XML reports, or indiana_reports.csv with indiana_projections.csv"

@@ -8,11 +8,11 @@ import pandas as pd
 
 from monai_climat.apps.importers.study_rows import close_studies, find_file, unknown_layout
 from monai_climat.data.archives import read_members
-from monai_climat.data.findings import finding_columns
 from monai_climat.data.imported import Imported, Ledger
-from monai_climat.data.report_sections import choose_section, read_sections
-from monai_climat.data.studies import VIEWS
-from monai_climat.data.table import read_table
+from monai_climat.data.reports.findings import finding_columns
+from monai_climat.data.reports.sections import choose_section, read_sections
+from monai_climat.data.reports.studies import VIEWS
+from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
 
 _REPORT_NAME = re.compile(r"(?:^|/)s(\d+)\.txt$")

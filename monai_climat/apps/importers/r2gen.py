@@ -7,7 +7,7 @@ import pandas as pd
 
 from monai_climat.apps.importers.study_rows import close_studies, find_file, unknown_layout
 from monai_climat.data.imported import Imported, Ledger
-from monai_climat.data.table import resolve_paths
+from monai_climat.data.tables.table import resolve_paths
 from monai_climat.errors import UserError
 from monai_climat.files import read_json
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monai_climat.data.cells import each
+from monai_climat.data.tables.cells import each
 from monai_climat.errors import UserError
 
 COLUMNS_SHOWN = 15

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from monai_climat.apps.reporting.samples import StudySamples
-from monai_climat.metrics.report_baselines import best_fixed_report, nearest_training_images
+from monai_climat.baselines.report import best_fixed_report, nearest_training_images
 from monai_climat.networks.weights import load_tensors, save_tensors
 
 FILE = "training_reports.pt"

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monai_climat.apps.reporting.standard_wording import StandardWording, subjects
-from monai_climat.data.findings import FINDINGS, label_reports
-from monai_climat.data.report_text import Vocabulary, readable
-from monai_climat.data.sentences import split_sentences
+from monai_climat.data.reports.findings import FINDINGS, label_reports
+from monai_climat.data.reports.sentences import split_sentences
+from monai_climat.data.reports.text import Vocabulary, readable
 from monai_climat.inferers.outline import ReportOutline
 
 LEAST_SENTENCES = 3  # for a finding's heading to be learned

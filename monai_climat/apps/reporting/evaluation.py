@@ -13,12 +13,12 @@ from monai_climat.apps.reporting.samples import StudySamples
 from monai_climat.apps.reporting.settings import EvaluationSettings
 from monai_climat.apps.run_folder import RunFolder, bundle_command, say
 from monai_climat.data.problems import raise_problems
-from monai_climat.data.studies import label_studies, read_studies
-from monai_climat.data.table import write_table
+from monai_climat.data.reports.studies import label_studies, read_studies
+from monai_climat.data.tables.table import write_table
 from monai_climat.engines import distributed
 from monai_climat.errors import UserError
 from monai_climat.files import write_json
-from monai_climat.metrics.report_scores import score_reports
+from monai_climat.metrics.report.scores import score_reports
 from monai_climat.metrics.wording import number
 from monai_climat.visualize.report_summary import ReportExample, write_report_summary
 

@@ -12,16 +12,16 @@ from monai_climat.apps.reporting.predictor import Reporter
 from monai_climat.apps.reporting.samples import StudySamples
 from monai_climat.apps.reporting.settings import ReportSettings
 from monai_climat.apps.run_folder import RunFolder
-from monai_climat.data.checks import run_checks
-from monai_climat.data.cohort import Cohort
-from monai_climat.data.image_checks import shared_images
+from monai_climat.data.cohort.checks import run_checks
+from monai_climat.data.cohort.splits import assign_splits
+from monai_climat.data.cohort.visits import Cohort
+from monai_climat.data.images.checks import shared_images
 from monai_climat.data.problems import at_rows, raise_problems
-from monai_climat.data.report_text import Vocabulary, training_text
-from monai_climat.data.splits import assign_splits
-from monai_climat.data.studies import Studies, label_studies
+from monai_climat.data.reports.studies import Studies, label_studies
+from monai_climat.data.reports.text import Vocabulary, training_text
 from monai_climat.errors import UserError
 from monai_climat.inferers import ReportInferer
-from monai_climat.networks.bert import embed_sentences
+from monai_climat.networks.ekagen.bert import embed_sentences
 
 # For each stage: the optimiser steps that it needs, and the fewest and most epochs in which to take them.
 STEPS = {"classifier_epochs": (380, 5, 30), "teacher_epochs": (900, 6, 60), "max_epochs": (250, 3, 25)}

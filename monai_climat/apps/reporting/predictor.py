@@ -13,11 +13,11 @@ from monai_climat.apps.config import Config
 from monai_climat.apps.reporting.corpus import drafts
 from monai_climat.apps.reporting.samples import StudySamples
 from monai_climat.apps.trained_model import TrainedModel
-from monai_climat.data.cohort import Source
-from monai_climat.data.findings import FINDINGS
+from monai_climat.data.cohort.visits import Source
 from monai_climat.data.problems import Problem, raise_problems
-from monai_climat.data.report_text import Vocabulary
-from monai_climat.data.studies import Studies, read_studies
+from monai_climat.data.reports.findings import FINDINGS
+from monai_climat.data.reports.studies import Studies, read_studies
+from monai_climat.data.reports.text import Vocabulary
 from monai_climat.files import read_json
 
 PROBABILITIES = [f"p_{finding}" for finding in FINDINGS]

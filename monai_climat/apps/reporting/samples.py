@@ -13,8 +13,8 @@ from torch import Tensor
 
 from monai_climat.apps.fitting import cache_images
 from monai_climat.apps.run_folder import digest
-from monai_climat.data.cache import CachedImages, Case
-from monai_climat.data.cohort import Cohort
+from monai_climat.data.cohort.visits import Cohort
+from monai_climat.data.images.cache import CachedImages, Case
 from monai_climat.data.problems import Problem
 from monai_climat.files import atomic
 

@@ -19,9 +19,9 @@ from monai_climat.apps.reporting.thresholds import LEAST_CASES, fit_thresholds
 from monai_climat.apps.run_folder import RunFolder, say
 from monai_climat.engines import BatchLoader, FastEvaluator, distributed
 from monai_climat.engines.device import as_image
-from monai_climat.metrics.report_scores import score_reports
+from monai_climat.metrics.report.scores import score_reports
 from monai_climat.networks import EKAGen, ReportGenerator
-from monai_climat.networks.bert import embed_sentences
+from monai_climat.networks.ekagen.bert import embed_sentences
 from monai_climat.networks.weights import load_tensors, save_tensors
 
 CHUNK = 32  # studies in a batch wherever nothing is learned

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from monai_climat.data.findings import FINDINGS
-from monai_climat.metrics.text_overlap import ORDERS, bleu, ngrams, scoring_words
+from monai_climat.data.reports.findings import FINDINGS
+from monai_climat.metrics.report.text_overlap import ORDERS, bleu, ngrams, scoring_words
 
 NORMAL = re.compile(r"\b(?:no|not|without|negative|free|normal(?:ly)?|clear|unremarkable|intact)\b", re.IGNORECASE)
 _AIRSPACE = ("lung_opacity", "edema", "consolidation", "pneumonia", "atelectasis")

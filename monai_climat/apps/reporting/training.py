@@ -19,11 +19,11 @@ from monai_climat.apps.reporting.stages import Stages
 from monai_climat.apps.run_folder import bundle_command
 from monai_climat.apps.trained_bundle import save_arrays, writing_bundle
 from monai_climat.apps.trained_model import data_format
-from monai_climat.data.findings import FINDINGS
-from monai_climat.data.image_profile import ImageProfile
-from monai_climat.data.people import PeopleRecord
-from monai_climat.data.studies import read_studies
-from monai_climat.data.table import write_table
+from monai_climat.data.cohort.people import PeopleRecord
+from monai_climat.data.images.profile import ImageProfile
+from monai_climat.data.reports.findings import FINDINGS
+from monai_climat.data.reports.studies import read_studies
+from monai_climat.data.tables.table import write_table
 from monai_climat.engines import distributed
 from monai_climat.files import write_json
 from monai_climat.networks import EKAGen

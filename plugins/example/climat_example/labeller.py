@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from monai_climat.data.findings import FINDINGS, no_finding
+from monai_climat.data.reports.findings import FINDINGS, no_finding
 
 
 class KeywordLabeller:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from monai_climat.data.cells import to_numbers
-from monai_climat.data.cohort import Cohort
+from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.imported import Imported, Ledger
 from monai_climat.data.problems import Problem, at_rows
-from monai_climat.data.table import read_table
+from monai_climat.data.tables.cells import to_numbers
+from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
 
 

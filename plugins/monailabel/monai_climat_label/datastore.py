@@ -13,8 +13,8 @@ from fastapi import HTTPException
 from monailabel.interfaces.datastore import Datastore
 
 from monai_climat.apps.run_folder import digest
-from monai_climat.data.identifiers import SIDES
-from monai_climat.data.image_files import file_kind, probe_image
+from monai_climat.data.cohort.identifiers import SIDES
+from monai_climat.data.images.files import file_kind, probe_image
 from monai_climat.errors import UserError
 from monai_climat.files import atomic, read_json, write_json
 from monai_climat_label.labels import checked_label, read_label_file

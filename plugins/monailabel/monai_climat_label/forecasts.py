@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import entr
 
-from monai_climat.data.cohort import Cohort, read_cohort
-from monai_climat.data.knee_localiser import is_bilateral
+from monai_climat.data.cohort.visits import Cohort, read_cohort
+from monai_climat.data.knees.localiser import is_bilateral
 from monai_climat.data.problems import raise_problems
 from monai_climat.errors import UserError
-from monai_climat.networks.forecast_network import ForecastNetwork
+from monai_climat.networks.climat.forecast_network import ForecastNetwork
 from monai_climat.visualize.case_page import describe_case
 from monai_climat.visualize.page import render
 from monai_climat_label.model import Answer, Heat, Model, records, require_cells

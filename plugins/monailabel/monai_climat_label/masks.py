@@ -10,11 +10,11 @@ import numpy as np
 from nibabel import orientations
 from scipy import ndimage
 
-from monai_climat.data.image_files import file_kind, open_nifti
-from monai_climat.data.knee_localiser import knees_on
-from monai_climat.data.knees import pixel_aspect
-from monai_climat.data.radiograph import Radiograph, read_radiograph
-from monai_climat.data.volume import read_volume
+from monai_climat.data.images.files import file_kind, open_nifti
+from monai_climat.data.images.radiograph import Radiograph, read_radiograph
+from monai_climat.data.images.volume import read_volume
+from monai_climat.data.knees.localiser import knees_on
+from monai_climat.data.knees.regions import pixel_aspect
 from monai_climat.transforms import PrepareImage
 from monai_climat_label.model import Heat
 

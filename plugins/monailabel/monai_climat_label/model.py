@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import monai_climat
-from monai_climat.data.cohort import Cohort
+from monai_climat.data.cohort.visits import Cohort
 from monai_climat.errors import UserError
 from monai_climat.files import read_json, write_json
 from monai_climat_label.studies import Values

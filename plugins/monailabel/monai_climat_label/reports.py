@@ -7,14 +7,14 @@ import pandas as pd
 from scipy.special import entr
 
 from monai_climat.apps.reporting.predictor import PROBABILITIES
-from monai_climat.data.cohort import Cohort
-from monai_climat.data.findings import label_reports
+from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.problems import raise_problems
-from monai_climat.data.report_text import training_text
-from monai_climat.data.studies import read_studies
+from monai_climat.data.reports.findings import label_reports
+from monai_climat.data.reports.studies import read_studies
+from monai_climat.data.reports.text import training_text
 from monai_climat.errors import UserError
 from monai_climat.limits import MAX_REPORT_CHARACTERS
-from monai_climat.metrics.text_overlap import rouge_l, scoring_words
+from monai_climat.metrics.report.text_overlap import rouge_l, scoring_words
 from monai_climat.visualize.overlays import overlay
 from monai_climat.visualize.page import image_uri
 from monai_climat_label.model import Answer, Heat, Model

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from monai_climat.data.cohort import inspect_cohort
-from monai_climat.data.image_files import file_kind, open_dicom, reading
+from monai_climat.data.cohort.visits import inspect_cohort
+from monai_climat.data.images.files import file_kind, open_dicom, reading
 from monai_climat.data.problems import raise_problems
-from monai_climat.data.studies import inspect_studies
-from monai_climat.data.table import read_table, resolve_paths
+from monai_climat.data.reports.studies import inspect_studies
+from monai_climat.data.tables.table import read_table, resolve_paths
 from monai_climat.errors import UserError
 
 TABLES = ("visits.csv", "visits.xlsx", "studies.csv", "studies.xlsx")

@@ -13,9 +13,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from scipy import stats
 
 from monai_climat.apps.run_folder import digest
-from monai_climat.data.cells import fold
-from monai_climat.data.image_checks import file_digest
-from monai_climat.data.table import write_table
+from monai_climat.data.images.checks import file_digest
+from monai_climat.data.tables.cells import fold
+from monai_climat.data.tables.table import write_table
 from monai_climat.errors import UserError, user_message
 from monai_climat.files import read_json, write_json
 from monai_climat_label.datastore import StudyStore

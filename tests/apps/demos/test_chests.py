@@ -2,9 +2,9 @@ import numpy as np
 from PIL import Image
 
 from monai_climat.apps.demos.chests import make_cohort, named_sides
-from monai_climat.data.findings import FINDINGS
-from monai_climat.data.report_text import training_text
-from monai_climat.data.studies import label_studies, read_studies
+from monai_climat.data.reports.findings import FINDINGS
+from monai_climat.data.reports.studies import label_studies, read_studies
+from monai_climat.data.reports.text import training_text
 
 
 def test_reports_name_what_is_drawn_with_the_patients_left_on_the_right(tmp_path):

@@ -8,7 +8,7 @@ from monai_climat.apps.config import Config
 from monai_climat.apps.forecasting.presets import ImageKind, choose_components, size_to_cohort
 from monai_climat.apps.forecasting.settings import ForecastSettings, KneeSettings
 from monai_climat.apps.forecasting.task import ForecastTask
-from monai_climat.data.schema import Schema
+from monai_climat.data.cohort.schema import Schema
 from monai_climat.engines.device import choose_device
 from tests.apps.forecasting.runs import predictions, train
 from tests.platform.trained import table_of

@@ -8,8 +8,8 @@ import torch
 
 import monai_climat
 from monai_climat.apps.forecasting.task import ForecastTask
-from monai_climat.data.cohort import read_cohort
-from monai_climat.data.schema import Schema
+from monai_climat.data.cohort.schema import Schema
+from monai_climat.data.cohort.visits import read_cohort
 from tests.apps.forecasting.runs import made_up_visits, predictions, saved, train, use
 from tests.platform.trained import table_of, trained
 

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 
 from monai_climat.apps.importers.adni import import_adni
-from monai_climat.data.cohort import read_cohort
-from monai_climat.data.volume import read_volume
+from monai_climat.data.cohort.visits import read_cohort
+from monai_climat.data.images.volume import read_volume
 from tests.apps.importers import made_up_adni
 from tests.apps.importers.made_up_adni import ANN, BOB, MEASURES, merged_rows, write
 from tests.apps.importers.running import reasons, run_import, values

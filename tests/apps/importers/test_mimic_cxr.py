@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from monai_climat.apps.importers.mimic_cxr import import_mimic_cxr
-from monai_climat.data.findings import FINDINGS
-from monai_climat.data.studies import label_studies, read_studies
-from monai_climat.data.table import write_table
+from monai_climat.data.reports.findings import FINDINGS
+from monai_climat.data.reports.studies import label_studies, read_studies
+from monai_climat.data.tables.table import write_table
 from monai_climat.errors import UserError
 
 # Made up: image, subject, study, view, split.

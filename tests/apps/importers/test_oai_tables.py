@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from monai_climat.apps.importers.oai import import_oai
 from monai_climat.apps.importers.oai.cells import is_prosthetic, one_of, parse_id, parse_number
-from monai_climat.data.cohort import read_cohort
+from monai_climat.data.cohort.visits import read_cohort
 from monai_climat.errors import UserError
 from tests.apps.importers import made_up_oai
 from tests.apps.importers.running import reasons, run_import, values

@@ -5,8 +5,8 @@ from monai.bundle import ConfigParser
 
 from monai_climat.apps.reporting.corpus import Corpus, drafts
 from monai_climat.apps.reporting.thresholds import fit_thresholds
-from monai_climat.data.findings import label_reports
-from monai_climat.data.report_text import Vocabulary
+from monai_climat.data.reports.findings import label_reports
+from monai_climat.data.reports.text import Vocabulary
 from monai_climat.engines import ReportObjective
 from monai_climat.inferers import ReportOutline
 from monai_climat.losses import GlobalDistillationLoss

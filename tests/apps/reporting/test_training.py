@@ -10,7 +10,7 @@ import torch
 import monai_climat
 from monai_climat.apps.demos.chests import make_cohort, named_sides
 from monai_climat.apps.reporting import plan, stages
-from monai_climat.data.findings import FINDINGS, label_reports
+from monai_climat.data.reports.findings import FINDINGS, label_reports
 from monai_climat.engines import FastEvaluator, ReportObjective
 from monai_climat.engines.device import as_image
 from monai_climat.handlers import ResumeHandler

@@ -14,8 +14,8 @@ from monai_climat.apps.importers.adni.columns import (
     read_adni_table,
 )
 from monai_climat.apps.importers.adni.visits import KEY, fold_rows, visit_rows
-from monai_climat.data.cells import label
 from monai_climat.data.imported import Ledger
+from monai_climat.data.tables.cells import label
 
 SAME_VISIT_DAYS = 180
 

@@ -8,9 +8,9 @@ import pandas as pd
 from monai_climat.apps.importers.adni.columns import days, letters
 from monai_climat.apps.importers.download import Download
 from monai_climat.apps.importers.source_table import SourceTable
-from monai_climat.data.image_files import probe_image
+from monai_climat.data.images.files import probe_image
 from monai_climat.data.imported import Ledger
-from monai_climat.data.table import read_table
+from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
 
 LEVELS = (  # the preferred first

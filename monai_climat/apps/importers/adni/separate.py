@@ -20,8 +20,8 @@ from monai_climat.apps.importers.adni.columns import (
 from monai_climat.apps.importers.adni.visits import DATES, KEY, fold_rows, visit_rows
 from monai_climat.apps.importers.download import Download
 from monai_climat.apps.importers.source_table import SourceTable
-from monai_climat.data.cells import label
 from monai_climat.data.imported import Ledger
+from monai_climat.data.tables.cells import label
 from monai_climat.errors import UserError
 
 ECOG_ITEMS = {

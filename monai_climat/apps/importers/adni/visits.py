@@ -7,9 +7,9 @@ import pandas as pd
 
 from monai_climat.apps.importers.adni.columns import days
 from monai_climat.apps.importers.source_table import SourceTable
-from monai_climat.data.cells import label
+from monai_climat.data.cohort.times import DAYS_A_YEAR
 from monai_climat.data.imported import Ledger
-from monai_climat.data.times import DAYS_A_YEAR
+from monai_climat.data.tables.cells import label
 
 KEY = ["subject", "visit"]
 DATES = ["examdate", "visdate"]

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Collection
 
-from monai_climat.data.cells import to_number
+from monai_climat.data.tables.cells import to_number
 from monai_climat.errors import UserError
 
 MISSING = re.compile(r"(\.[a-z_]?)?", re.IGNORECASE | re.ASCII)

@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 from monai_climat.apps.importers.oai.film_index import IMAGE_NAME, Film, sides_shown
 from monai_climat.data.archives import is_archive, unpack
-from monai_climat.data.image_files import file_kind, open_dicom, reading
-from monai_climat.data.knee_localiser import locate_knees
-from monai_climat.data.knees import Knee, cut_knee, knee_from_box, knee_from_points, write_knee
-from monai_climat.data.radiograph import Radiograph, read_radiograph
+from monai_climat.data.images.files import file_kind, open_dicom, reading
+from monai_climat.data.images.radiograph import Radiograph, read_radiograph
+from monai_climat.data.knees.localiser import locate_knees
+from monai_climat.data.knees.regions import Knee, cut_knee, knee_from_box, knee_from_points, write_knee
 from monai_climat.errors import UserError
 from monai_climat.visualize.contact_sheet import PER_PAGE, thumbnail, write_contact_sheet
 

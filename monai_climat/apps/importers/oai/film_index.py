@@ -8,7 +8,7 @@ from pathlib import Path
 from monai_climat.apps.importers.download import Download
 from monai_climat.apps.importers.oai.tables import months_of
 from monai_climat.data.archives import is_archive
-from monai_climat.data.table import read_table
+from monai_climat.data.tables.table import read_table
 
 SERIES = re.compile(r"(?:^|/)(?P<subject>[0-9]+)/(?P<date>[0-9]{8})(?:/(?P<barcode>[0-9]+))?(?:\.[a-z.]+|/0*1|/)?$")
 RELEASE = re.compile(r"([0-9]{1,2})\.[A-Z]\.[0-9]+", re.IGNORECASE)

@@ -14,9 +14,9 @@ from monai_climat.apps.importers.oai.cutting import OTHER_SERIES, Box, VisitCutt
 from monai_climat.apps.importers.oai.film_index import Film, list_films, series_key, sides_shown
 from monai_climat.apps.importers.oai.tables import VISIT
 from monai_climat.apps.importers.source_table import SourceTable
-from monai_climat.data.cells import NUMBER, fold, plain_numbers, why_no_number
-from monai_climat.data.identifiers import SIDES
-from monai_climat.data.table import read_table
+from monai_climat.data.cohort.identifiers import SIDES
+from monai_climat.data.tables.cells import NUMBER, fold, plain_numbers, why_no_number
+from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
 
 READY_CUT = r"([0-9]+)_([0-9]{2,3})_([LR])\.png"

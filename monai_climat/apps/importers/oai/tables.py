@@ -11,9 +11,9 @@ from monai_climat import limits
 from monai_climat.apps.importers.download import Download
 from monai_climat.apps.importers.oai.cells import parse_id
 from monai_climat.apps.importers.source_table import SourceTable, unknown_columns
-from monai_climat.data.cells import TEXT, as_text, clean, each, plain_numbers
-from monai_climat.data.table import read_table
-from monai_climat.data.table_files import HEADER_ROWS
+from monai_climat.data.tables.cells import TEXT, as_text, clean, each, plain_numbers
+from monai_climat.data.tables.files import HEADER_ROWS
+from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
 
 KNEE = ["subject", "side"]

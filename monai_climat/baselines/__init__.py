@@ -1,0 +1,1 @@
+"""The plain models that a trained model is compared with."""

@@ -1,0 +1,1 @@
+"""The table of studies, and the text and findings of its reports."""

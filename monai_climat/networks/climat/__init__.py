@@ -1,0 +1,1 @@
+"""CLIMAT, the parts around it, and the networks that its paper compares with."""

@@ -1,0 +1,1 @@
+"""EKAGen and its parts."""

@@ -1,0 +1,1 @@
+"""Image encoders, which turn images into grids of features."""
