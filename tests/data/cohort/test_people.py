@@ -1,11 +1,8 @@
-import json
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
 
-from monai_climat.data.cohort.people import PeopleRecord
+from monai_climat.data.cohort.people import TrainingPeople
 from monai_climat.data.cohort.visits import Cohort, read_cohort
 from tests.data.cohorts import made_up
 
@@ -13,13 +10,23 @@ TABLE = made_up(150)
 USED = ["grade", "marker", "age", "sex", "bmi", "platelets"]
 
 
-def record_of(cohort, **options):
-    return PeopleRecord.from_dict(json.loads(json.dumps(PeopleRecord.fit(cohort, **options).to_dict())))
+def record_of(cohort):
+    return TrainingPeople.of(cohort, cohort.columns)
+
+
+def studies(subjects, reports="Clear lungs."):
+    return Cohort.of_rows("studies", pd.DataFrame({"subject": subjects, "report": reports}))
+
+
+def renamed(table):
+    return table.assign(subject="new" + table["subject"])
 
 
 @pytest.fixture(scope="module")
-def record():
-    return record_of(read_cohort(TABLE.assign(unused=np.arange(len(TABLE)))), columns=USED)
+def record(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    TrainingPeople.of(read_cohort(TABLE.assign(unused=np.arange(len(TABLE)))), USED).write(folder)
+    return TrainingPeople.read(folder)
 
 
 def test_one_repeated_person_is_found_however_the_table_was_saved(record, tmp_path):
@@ -55,21 +62,51 @@ def test_grades_alone_show_the_same_cohort_but_not_another():
 
 
 def test_one_repeated_image_is_found_under_any_id():
-    def studies(subjects):
-        return Cohort.of_rows("studies", pd.DataFrame({"subject": subjects, "report": "Clear lungs."}))
-
-    record = record_of(studies(["1", "2", "3"]), columns=["report"], images=[b"a", "b", None])
-    assert record.overlap(studies(["1", "2", "9"]), images=["", b"x", b"a"]) == ["9"]
+    record = TrainingPeople.of(studies(["1", "2", "3"]), ["report"], [b"a", "b", None])
+    assert record.overlap(studies(["1", "2", "9"]), ["", b"x", b"a"]) == ["9"]
     assert record.overlap(studies(["1", "2", "3"])) == []
 
 
-def test_the_record_holds_no_ids_and_an_id_alone_matches_nothing(record):
-    assert not re.search(r"\d", json.dumps(record.to_dict()))
+def test_an_id_alone_matches_nothing(record):
     assert record.overlap(read_cohort(TABLE[["subject"]].drop_duplicates())) == []
 
 
-def test_digests_stay_the_same_so_that_older_bundles_keep_refusing():
-    rows = [{"subject": f"p{n}", "time": n / 8, "a": n, "b": n * 1.5, "c": f"X{n}", "d": -n} for n in range(64)]
-    record = PeopleRecord.fit(read_cohort(rows), images=["x"] * 64)
-    assert record.images.values.tolist() == [1071179358026]
-    assert record.visits[0].values[:2].tolist() == [61702402, 76621801]
+def test_the_same_rows_are_found_under_new_ids(record):
+    assert len(record.overlap(read_cohort(renamed(TABLE)))) == 150
+    assert len(record.overlap(read_cohort(renamed(TABLE[TABLE["time"] == 0])))) > 140
+    mixed = pd.concat([made_up(100, seed=1), renamed(TABLE[TABLE["subject"] == "17"])])
+    assert record.overlap(read_cohort(mixed)) == ["new17"]
+
+
+def test_columns_that_repeat_each_other_do_not_make_strangers_match():
+    def scores(seed):
+        table = made_up(150, seed=seed).round()
+        return read_cohort(table[["subject", "time"]].assign(**dict.fromkeys("abcdef", table["bmi"])))
+
+    assert record_of(scores(0)).overlap(scores(1)) == []
+
+
+def test_the_same_reports_are_found_but_shared_templates_are_not():
+    ids = [str(number) for number in range(200)]
+
+    def reports(seed):
+        return [f"Template {number}." for number in np.random.default_rng(seed).zipf(1.1, len(ids))]
+
+    record = TrainingPeople.of(studies(ids, reports(0)), ["report"])
+    assert len(record.overlap(studies(ids, reports(0)))) == 200
+    assert len(record.overlap(studies([f"new{name}" for name in ids], reports(0)))) > 100
+    assert record.overlap(studies(ids, reports(1))) == []
+
+
+def test_a_fine_tuned_model_knows_the_people_of_both_runs(record, tmp_path):
+    later = read_cohort(renamed(made_up(40, seed=3)))
+    (record + record_of(later)).write(tmp_path)
+    both = TrainingPeople.read(tmp_path)
+    assert len(both.overlap(later)) == 40
+    assert len(both.overlap(read_cohort(TABLE))) == 150
+
+
+def test_a_run_without_a_record_falls_back_on_its_split(tmp_path):
+    assert TrainingPeople.read(tmp_path) is None
+    (tmp_path / "split.csv").write_text("subject,split,fold\nA,train,\nb,val,\nc,test,\n")
+    assert TrainingPeople.read(tmp_path).overlap(studies(["a", "b", "c", "d"])) == ["a", "b"]
