@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
-from monai_climat.baselines.boosted_trees import NODE_FIELDS, fit_trees, predict_trees
+from monai_climat.baselines.boosted_trees import fit_trees, predict_trees
 from monai_climat.baselines.logistic import fit_logistic, predict_logistic
-from monai_climat.metrics.resampling import defined_mean
-from monai_climat.metrics.wording import BASELINE_NAMES
 
 FOLDS = 4
-LARGE = 20_000  # labels; beyond this, one boosted model does as well as the mean of four
+MANY_LABELS = 20_000  # beyond this, one boosted model does as well as the mean of four
 PSEUDO_COUNT = 0.5
 LARGEST_Z = 5
+GRID = 32  # steps in a standard deviation, to which the trees' inputs are rounded
+FEWEST_PEOPLE = 3  # behind a stored count or mean
 
 
 @dataclass
@@ -24,6 +25,9 @@ class Baselines:
     The table is P(grade at horizon | today's grade) = (count + 1/2) / (total + C/2), and the grades' frequencies where
     today's is hidden. The other two also see the features, and choose their penalty or number of rounds on held-out
     people. Boosting takes the horizon as a feature and averages over folds.
+
+    No person's own values are kept: a column or a line of the table that rests on one or two people is left out, and
+    the trees split on a regular grid.
 
     Example:
         >>> features, today, labels = np.random.randn(90, 2), np.random.randint(3, size=90), np.ones((90, 4), int)
@@ -38,88 +42,119 @@ class Baselines:
     def fit(
         cls,
         features: np.ndarray,
-        categorical: Any,
+        categorical: ArrayLike,
         today: np.ndarray,
         labels: np.ndarray,
         num_classes: int,
         *,
-        subjects: Any = None,
+        subjects: ArrayLike | None = None,
         seed: int = 0,
     ) -> "Baselines":
-        """Fit to features [N, F] (NaN missing; categories by index), today [N] and labels [N, H] (both -1 missing)."""
-        from threadpoolctl import threadpool_limits
+        """Fit all three.
 
-        rows = (np.asarray(labels) >= 0).any(axis=1)
-        features, today, labels = np.asarray(features, float)[rows], np.asarray(today)[rows], np.asarray(labels)[rows]
-        people, person = np.unique(
-            np.flatnonzero(rows) if subjects is None else np.asarray(subjects)[rows], False, True
-        )
+        Args:
+            features: numbers and category indices [N, F], NaN where missing.
+            categorical: for each feature, whether it holds categories.
+            today: today's grade [N], -1 where it is missing or hidden.
+            labels: the grade at each horizon [N, H], -1 where missing.
+            num_classes: the number of grades.
+            subjects: each row's person. By default every row is another person's.
+            seed: decides which people are held out.
+        """
+        rows = np.flatnonzero((labels >= 0).any(axis=1))
+        features = features[rows].astype(float)
+        today = today[rows]
+        labels = labels[rows]
+        people, person = np.unique(rows if subjects is None else np.asarray(subjects)[rows], return_inverse=True)
         fold = np.random.default_rng(seed).permutation(len(people))[person] % FOLDS
-        row, horizon = np.nonzero(labels >= 0)
-        counts = np.zeros((labels.shape[1], num_classes + 1, num_classes))
-        np.add.at(counts, (horizon, today[row], labels[row, horizon]), 1)
-        counts[:, -1] = counts.sum(axis=1)  # the line for today = -1
+
         largest = np.nan_to_num(features, nan=-1).max(axis=0, initial=-1).astype(int)
-        self = cls({"counts": counts, "categories": np.where(np.asarray(categorical, bool), largest + 1, 0)})
-
+        categories = np.where(np.asarray(categorical, bool), largest + 1, 0)
+        self = cls({"counts": _count_transitions(today, labels, person, num_classes), "categories": categories})
         columns = self._columns(features, today)
-        centre = np.nan_to_num(defined_mean(columns))
-        spread = np.sqrt(np.nan_to_num(defined_mean((columns - centre) ** 2)))
-        self.arrays |= {"centre": centre, "spread": spread, "gaps": np.isnan(columns).any(axis=0)}
-        import sklearn.ensemble  # noqa: F401  (loads the thread pools that are limited below)
-
-        # Threads make these small fits slower, and far slower on a shared machine.
+        self.arrays |= _describe_columns(columns, person)
         with threadpool_limits(1):
             self.arrays["logistic"] = fit_logistic(self._design(columns), labels, fold, num_classes)
-            inputs = np.column_stack([columns[row], horizon])
-            for held in range(FOLDS if len(row) < LARGE else 1):
-                trees = fit_trees(inputs, labels[row, horizon], fold[row] == held, num_classes, seed=seed)
-                self.arrays |= {f"trees{held}_{name}": array for name, array in trees.items()}
+
+        row, horizon = np.nonzero(labels >= 0)
+        on_grid = self.arrays["centre"] + self.arrays["spread"] * np.rint(self._z_scores(columns) * GRID) / GRID
+        inputs = np.column_stack([on_grid[row], horizon])
+        leaf_rows = max(20, np.bincount(person[row]).max(initial=0) + 1)
+        held_folds = range(FOLDS if len(row) < MANY_LABELS else 1) if len(people) >= FOLDS else ()
+        trees = [
+            fit_trees(inputs, labels[row, horizon], fold[row] == held, num_classes, leaf_rows=leaf_rows)
+            for held in held_folds
+        ]
+        self.arrays["trees"] = np.array(trees, dtype=bytes)
         return self
 
     def predict(self, features: np.ndarray, today: np.ndarray) -> dict[str, np.ndarray]:
         """Each baseline's probabilities [N, H, C], by its name."""
-        counts, today = self.arrays["counts"], np.asarray(today)
+        counts = self.arrays["counts"]
         horizons, _, classes = counts.shape
-        if not len(today):
-            return {name: np.zeros((0, horizons, classes)) for name in BASELINE_NAMES}
-        table = np.where(counts.any(axis=-1, keepdims=True), counts, counts[:, -1:]) + PSEUDO_COUNT
-        table /= table.sum(axis=-1, keepdims=True)
-        columns = self._columns(np.asarray(features, float), today)
+        lines = np.where(counts.any(axis=-1, keepdims=True), counts, counts[:, -1:]) + PSEUDO_COUNT
+        table = (lines / lines.sum(axis=-1, keepdims=True))[:, today].swapaxes(0, 1)
+
+        columns = self._columns(features.astype(float), today)
         design = self._design(columns)
-        logistic = [predict_logistic(weights, design) for weights in self.arrays["logistic"]]
-        forests = [
-            {name: self.arrays[f"trees{held}_{name}"] for name in (*NODE_FIELDS, "tree_class", "bias")}
-            for held in range(FOLDS)
-            if f"trees{held}_bias" in self.arrays
-        ]
-        stacked = (np.column_stack([columns, np.full(len(today), horizon)]) for horizon in range(horizons))
-        boosting = [np.mean([predict_trees(trees, inputs) for trees in forests], axis=0) for inputs in stacked]
+        logistic = np.stack([predict_logistic(weights, design) for weights in self.arrays["logistic"]], axis=1)
+        inputs = np.column_stack([columns.repeat(horizons, axis=0), np.tile(np.arange(horizons), len(today))])
+        folds = [predict_trees(model.decode(), inputs) for model in self.arrays["trees"] if len(inputs)]
+        boosting = np.mean(folds, axis=0).reshape(table.shape) if folds else table
+
         # As in the table, half a count for each grade keeps one that was never seen from being impossible.
         seen = counts[:, -1].sum(axis=-1, keepdims=True)
-        fitted = [
-            (np.stack(p, 1) * seen + PSEUDO_COUNT) / (seen + classes * PSEUDO_COUNT) for p in (logistic, boosting)
-        ]
-        return dict(zip(BASELINE_NAMES, [table[:, today].swapaxes(0, 1), *fitted], strict=True))
+        total = seen + classes * PSEUDO_COUNT
+        return {
+            "transition_table": table,
+            "logistic_regression": (logistic * seen + PSEUDO_COUNT) / total,
+            "gradient_boosting": (boosting * seen + PSEUDO_COUNT) / total,
+        }
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """Counts, weights and trees: no rows."""
+        """Counts, weights and trees, which `numpy.savez` stores without pickle."""
         return dict(self.arrays)
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "Baselines":
+        """The inverse of `to_arrays`."""
         return cls(dict(arrays))
 
     def _columns(self, features: np.ndarray, today: np.ndarray) -> np.ndarray:
         """Numbers as they are, categories one-hot, and today's grade both ways."""
-        categories, classes = self.arrays["categories"], self.arrays["counts"].shape[-1]
+        categories = self.arrays["categories"]
         one_hot = [features[:, [index]] == np.arange(count) for index, count in enumerate(categories)]
-        grade = [np.where(today >= 0, today, np.nan), today[:, None] == np.arange(classes)]
+        grade = [np.where(today >= 0, today, np.nan), today[:, None] == np.arange(self.arrays["counts"].shape[-1])]
         return np.column_stack([features[:, categories == 0], *one_hot, *grade])
+
+    def _z_scores(self, columns: np.ndarray) -> np.ndarray:
+        spread = np.where(self.arrays["spread"] > 0, self.arrays["spread"], np.inf)
+        return ((columns - self.arrays["centre"]) / spread).clip(-LARGEST_Z, LARGEST_Z)
 
     def _design(self, columns: np.ndarray) -> np.ndarray:
         """The columns that vary, standardised, with the mean for a missing value and a flag that it was missing."""
-        centre, spread = self.arrays["centre"], self.arrays["spread"]
-        varies = spread > 1e-9 * np.abs(centre)
-        z = np.nan_to_num((columns - centre)[:, varies] / spread[varies]).clip(-LARGEST_Z, LARGEST_Z)
-        return np.column_stack([z, np.isnan(columns[:, self.arrays["gaps"]])])
+        varies = self.arrays["spread"] > 1e-9 * np.abs(self.arrays["centre"])
+        z_scores = np.nan_to_num(self._z_scores(columns)[:, varies])
+        return np.column_stack([z_scores, np.isnan(columns[:, self.arrays["gaps"]])])
+
+
+def _count_transitions(today: np.ndarray, labels: np.ndarray, person: np.ndarray, num_classes: int) -> np.ndarray:
+    """Counts [horizon, today's grade, later grade]. The last line, for today = -1, counts everybody."""
+    counts = np.zeros((labels.shape[1], num_classes + 1, num_classes))
+    for horizon, line in np.ndindex(*counts.shape[:2]):
+        rows = (labels[:, horizon] >= 0) & ((today == line) | (line == num_classes))
+        if len(np.unique(person[rows])) >= FEWEST_PEOPLE:
+            counts[horizon, line] = np.bincount(labels[rows, horizon], minlength=num_classes)
+    return counts
+
+
+def _describe_columns(columns: np.ndarray, person: np.ndarray) -> dict[str, np.ndarray]:
+    """Each column's mean and standard deviation, and whether it has gaps. Both are 0 if it varies in too few people."""
+    centre = np.zeros(columns.shape[1])
+    spread = np.zeros(columns.shape[1])
+    for index, column in enumerate(columns.T):
+        known = ~np.isnan(column)
+        if known.any() and len(np.unique(person[known & (column != np.median(column[known]))])) >= FEWEST_PEOPLE:
+            centre[index] = column[known].mean()
+            spread[index] = column[known].std()
+    return {"centre": centre, "spread": spread, "gaps": np.isnan(columns).any(axis=0)}

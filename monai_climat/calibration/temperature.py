@@ -3,19 +3,28 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
-from scipy.special import softmax
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax, softmax
 
 from monai_climat.errors import UserError
-from monai_climat.metrics.forecast.weighted_scores import log_losses
 
 POOLED_SPREAD = 0.4  # prior standard deviation of a target's ln T around 0
 HORIZON_SPREAD = 0.15  # and of a horizon's ln T around its target's
 LOG_TEMPERATURES = (-2.0, 4.0)
 ENOUGH_LABELS = 50
 ROUNDING = 1e-6
+
+
+class SavedCalibration(TypedDict):
+    """A `Calibration` as JSON holds it."""
+
+    temperatures: list[list[float]]
+    thresholds: list[list[float]]
+    num_classes: list[int]
+    coverage: float
 
 
 @dataclass
@@ -25,10 +34,9 @@ class Calibration:
     Probabilities are softmax(logits / T). ln T minimises the log loss plus a Gaussian penalty, which pulls a horizon
     towards its target's pooled temperature and that towards 1, so a few labels move it little and none leave it at 1.
 
-    Sets are split conformal: grades enter in order of probability, every case's likeliest grade before any runner-up,
-    until `coverage` of the validation labels are inside. A set is therefore empty only where the likeliest grade alone
-    is right more often than `coverage`, and then for the least certain cases. A horizon with under 50 labels borrows
-    those of its neighbours, and has no empty sets.
+    Sets are split conformal. Each holds the likeliest grade, so none is empty. Other grades enter in order of
+    probability until `coverage` of the validation labels are inside. A horizon with under 50 labels borrows those of
+    its neighbours.
 
     Example:
         >>> logits, labels = np.random.randn(500, 1, 2, 3), np.random.randint(3, size=(500, 1, 2))
@@ -50,70 +58,87 @@ class Calibration:
         num_classes: Sequence[int],
         *,
         coverage: float = 0.9,
-        subjects: Any = None,
+        subjects: ArrayLike | None = None,
     ) -> "Calibration":
-        """Fit to logits [N, targets, horizons, C] and labels [N, targets, horizons], which are -1 where missing.
+        """Fit to validation data.
 
-        With `subjects`, several labels of one person count for less than as many people's.
+        Args:
+            logits: [N, targets, horizons, C].
+            labels: class indices [N, targets, horizons], -1 where missing.
+            num_classes: each target's number of grades.
+            coverage: the share of labels that the sets should hold.
+            subjects: each row's person. Several labels of one person count for less than as many people's.
         """
         if not 0 < coverage < 1:
             raise UserError(f"coverage is {coverage}. Give a share between 0 and 1, such as 0.9.")
-        logits, labels = np.asarray(logits), np.asarray(labels)
         person = np.arange(len(labels)) if subjects is None else np.unique(subjects, return_inverse=True)[1]
-        temperatures, thresholds = np.ones(labels.shape[1:]), np.ones(labels.shape[1:])
+        temperatures = np.ones(labels.shape[1:])
+        thresholds = np.ones(labels.shape[1:])
         for target, classes in enumerate(num_classes):
-            own, truth = logits[:, target, :, :classes].astype(float), labels[:, target]
-            people = np.broadcast_to(person[:, None], truth.shape)
-            known = truth >= 0
-            pooled = _log_temperature(own[known], truth[known], people[known], 0.0, POOLED_SPREAD)
-            for horizon, rows in enumerate(known.T):
-                cell = own[rows, horizon], truth[rows, horizon], people[rows, horizon]
-                temperatures[target, horizon] = math.exp(_log_temperature(*cell, pooled, HORIZON_SPREAD))
-            if known.any():
-                thresholds[target] = _thresholds(softmax(own / temperatures[target, :, None], axis=-1), truth, coverage)
+            own = logits[:, target, :, :classes].astype(float)
+            truth = labels[:, target]
+            if (truth < 0).all():
+                continue
+            pooled = _log_temperature(own, truth, person, 0.0, POOLED_SPREAD)
+            for horizon in range(truth.shape[1]):
+                fitted = _log_temperature(own[:, [horizon]], truth[:, [horizon]], person, pooled, HORIZON_SPREAD)
+                temperatures[target, horizon] = math.exp(fitted)
+            thresholds[target] = _thresholds(softmax(own / temperatures[target, :, None], axis=-1), truth, coverage)
         return cls(temperatures, thresholds, [int(classes) for classes in num_classes], coverage)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Calibrated probabilities from logits [N, targets, horizons, C]."""
-        return softmax(np.where(self._real(logits), logits / self.temperatures[..., None], -np.inf), axis=-1)
+        return softmax(np.where(self._is_class(logits), logits / self.temperatures[..., None], -np.inf), axis=-1)
 
     def sets(self, probabilities: np.ndarray) -> np.ndarray:
         """Which grades are in each prediction set, from calibrated probabilities [N, targets, horizons, C]."""
-        inside = _nonconformity(np.asarray(probabilities)) <= self.thresholds[..., None] + ROUNDING
-        return inside & self._real(probabilities)
+        inside = _nonconformity(probabilities) <= self.thresholds[..., None].clip(min=0) + ROUNDING
+        return inside & self._is_class(probabilities)
 
-    def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"temperatures": self.temperatures.tolist(), "thresholds": self.thresholds.tolist()}
+    def to_dict(self) -> SavedCalibration:
+        """The fields as JSON values."""
+        return SavedCalibration(
+            temperatures=self.temperatures.tolist(),
+            thresholds=self.thresholds.tolist(),
+            num_classes=self.num_classes,
+            coverage=self.coverage,
+        )
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Calibration":
-        arrays = np.array(saved["temperatures"]), np.array(saved["thresholds"])
-        return cls(*arrays, saved["num_classes"], saved["coverage"])
+    def from_dict(cls, saved: SavedCalibration) -> "Calibration":
+        """The inverse of `to_dict`."""
+        return cls(
+            np.array(saved["temperatures"]), np.array(saved["thresholds"]), saved["num_classes"], saved["coverage"]
+        )
 
-    def _real(self, padded: np.ndarray) -> np.ndarray:
-        """[targets, 1, C]: False for the padding beyond a target's classes."""
+    def _is_class(self, padded: np.ndarray) -> np.ndarray:
+        """[targets, 1, C]: false for the padding beyond a target's classes."""
         return np.arange(padded.shape[-1]) < np.array(self.num_classes)[:, None, None]
 
 
-def _log_temperature(logits: np.ndarray, labels: np.ndarray, people: np.ndarray, centre: float, spread: float) -> float:
+def _log_temperature(logits: np.ndarray, labels: np.ndarray, person: np.ndarray, centre: float, spread: float) -> float:
+    """The most probable ln T for logits [N, horizons, C], under a Gaussian prior."""
     from scipy.optimize import minimize_scalar
 
-    if not len(labels):
+    row, horizon = np.nonzero(labels >= 0)
+    if not len(row):
         return centre
+    labelled = logits[row, horizon]
+    truth = (np.arange(len(row)), labels[row, horizon])
     # A person's labels are alike, so the evidence lies between the number of people and the number of labels.
-    evidence = math.sqrt(len(labels) * len(np.unique(people)))
+    evidence = math.sqrt(len(row) * len(np.unique(person[row])))
 
     def cost(log_temperature: float) -> float:
-        loss = log_losses(labels, softmax(logits / math.exp(log_temperature), axis=-1)).mean()
-        return evidence * loss + ((log_temperature - centre) / spread) ** 2 / 2
+        log_probs = log_softmax(labelled / math.exp(log_temperature), axis=-1)[truth].clip(min=-30)
+        return -evidence * log_probs.mean() + ((log_temperature - centre) / spread) ** 2 / 2
 
     return float(minimize_scalar(cost, bounds=LOG_TEMPERATURES, method="bounded", options={"xatol": 1e-4}).x)
 
 
 def _nonconformity(probabilities: np.ndarray) -> np.ndarray:
-    """1 - p for each grade, less 1 for the likeliest."""
+    """0 for the likeliest grade, and 1 - p for each of the others."""
     likeliest = np.arange(probabilities.shape[-1]) == probabilities.argmax(axis=-1)[..., None]
-    return 1 - probabilities - likeliest
+    return np.where(likeliest, 0.0, 1 - probabilities)
 
 
 def _thresholds(probabilities: np.ndarray, labels: np.ndarray, coverage: float) -> list[float]:
@@ -122,19 +147,22 @@ def _thresholds(probabilities: np.ndarray, labels: np.ndarray, coverage: float) 
     labelled = [scores[truth >= 0, horizon, truth[truth >= 0]] for horizon, truth in enumerate(labels.T)]
     thresholds = []
     for horizon, own in enumerate(labelled):
-        candidates = _quantile(own, coverage)
-        if len(own) < ENOUGH_LABELS or not candidates:
-            pool = own
-            for other in sorted(range(len(labelled)), key=lambda other: (abs(other - horizon), -other))[1:]:
-                pool = pool if len(pool) >= ENOUGH_LABELS else np.concatenate([pool, labelled[other]])
+        threshold = _quantile(own, coverage)
+        if len(own) < ENOUGH_LABELS or threshold is None:
+            pool = np.empty(0)
+            for other in sorted(range(len(labelled)), key=lambda other: (abs(other - horizon), -other)):
+                if len(pool) < ENOUGH_LABELS:
+                    pool = np.concatenate([pool, labelled[other]])
+            borrowed = _quantile(pool, coverage)
             # Other horizons may be easier, so the sets must also hold `coverage` of this one's own probability.
             weights = probabilities[:, horizon].ravel()
             stated = np.quantile(scores[:, horizon].ravel(), coverage, weights=weights, method="inverted_cdf")
-            candidates += [0.0, stated, *(_quantile(pool, coverage) or [1.0])]
-        thresholds.append(max(candidates))
+            threshold = max(threshold or 0.0, float(stated), 1.0 if borrowed is None else borrowed)
+        thresholds.append(threshold)
     return thresholds
 
 
-def _quantile(scores: np.ndarray, coverage: float) -> list[float]:
-    """The ceil((n + 1) * coverage)-th smallest score; nothing if there are fewer."""
-    return np.sort(scores)[math.ceil((len(scores) + 1) * coverage - 1e-9) - 1 :][:1].tolist()
+def _quantile(scores: np.ndarray, coverage: float) -> float | None:
+    """The ceil((n + 1) * coverage)-th smallest score, if there are as many."""
+    rank = math.ceil((len(scores) + 1) * coverage - 1e-9)
+    return float(np.sort(scores)[rank - 1]) if rank <= len(scores) else None

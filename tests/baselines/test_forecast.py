@@ -1,11 +1,10 @@
+import re
+
 import numpy as np
 import pytest
 from scipy.special import softmax
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from threadpoolctl import threadpool_limits
 
-from monai_climat.baselines.boosted_trees import fit_trees, predict_trees
 from monai_climat.baselines.forecast import Baselines
 from monai_climat.baselines.logistic import fit_logistic, predict_logistic
 from monai_climat.metrics.forecast.weighted_scores import log_losses
@@ -41,7 +40,7 @@ def test_the_transition_table_counts_and_falls_back_on_frequencies():
     baselines = Baselines.fit(np.zeros((6, 0)), [], today, labels, 3)
     table = baselines.predict(np.zeros((4, 0)), np.array([0, 1, 2, -1]))["transition_table"][:, 0]
     frequencies = np.array([2.5, 1.5, 2.5]) / 6.5
-    np.testing.assert_allclose(table, [np.array([2.5, 1.5, 0.5]) / 4.5, [0.2, 0.2, 0.6], frequencies, frequencies])
+    np.testing.assert_allclose(table, [np.array([2.5, 1.5, 0.5]) / 4.5, frequencies, frequencies, frequencies])
 
 
 def test_the_models_learn_from_the_features(fitted):
@@ -66,20 +65,29 @@ def test_plain_arrays_predict_identically(fitted, tmp_path):
 
 
 @pytest.mark.parametrize("classes", [2, 3])
-def test_the_arrays_predict_as_scikit_learn_does(classes, monkeypatch):
+def test_the_weights_predict_as_scikit_learn_does(classes, monkeypatch):
     features, today, labels = make_cohort(400, 0)
-    inputs, labels = np.column_stack([features, today]), labels[:, :1].clip(max=classes - 1)
+    design = np.nan_to_num(np.column_stack([features, today]))
     models = []
-    for kind in (HistGradientBoostingClassifier, LogisticRegression):
-        monkeypatch.setattr(kind, "fit", lambda self, *a, fit=kind.fit, **k: models.append(self) or fit(self, *a, **k))
-    with threadpool_limits(1):
-        trees = fit_trees(inputs, labels[:, 0], np.arange(400) < 100, classes, seed=0)
-        stages = list(models[0].staged_predict_proba(inputs))
-    best = min(stages, key=lambda p: log_losses(labels[:100, 0], p[:100]).mean())
-    np.testing.assert_allclose(predict_trees(trees, inputs), best)
-    design = np.nan_to_num(inputs)
-    (weights,) = fit_logistic(design, labels, np.arange(400) % 2, classes)
+    fit = LogisticRegression.fit
+    monkeypatch.setattr(LogisticRegression, "fit", lambda self, *data: models.append(self) or fit(self, *data))
+    (weights,) = fit_logistic(design, labels[:, :1].clip(max=classes - 1), np.arange(400) % 2, classes)
     np.testing.assert_allclose(predict_logistic(weights, design), models[-1].predict_proba(design))
+
+
+def test_no_value_of_one_person_is_stored():
+    features, today, labels = make_cohort(300, 0)
+    features[0, 0] = 987.625  # the highest of its column
+    measured_once = np.where(np.arange(300) < 2, [[4321.5]], np.nan).T + np.arange(300)[:, None]
+    today[:2] = 3  # nobody else has this grade
+    baselines = Baselines.fit(
+        np.hstack([features, measured_once]), [*CATEGORICAL, False], today, labels, 4, subjects=np.arange(300) // 2
+    )
+    arrays = baselines.to_arrays()
+    text = b" ".join(arrays.pop("trees")).decode()
+    assert "Tree=1" in text and not re.search(r"\b987\.6|\b432[12]\.", text)
+    assert max(np.abs(array[np.isfinite(array)]).max() for array in arrays.values()) < 900
+    assert not arrays["counts"][:, 3].any()
 
 
 @pytest.mark.filterwarnings("error")

@@ -35,8 +35,8 @@ def test_a_large_cohort_is_calibrated_and_covered_at_every_horizon():
         )
         scores = rows.score()
         assert scores["ece"][0] <= 0.02
-        assert 0.88 <= scores["set_coverage"][0] <= 0.92
-        assert sets[cell].any(axis=-1).all() or scores["accuracy"][0] > 0.9
+        assert 0.88 <= scores["set_coverage"][0] <= max(0.92, scores["accuracy"][0] + 1e-4)
+        assert sets[cell].any(axis=-1).all()
     assert not sets[:, 1, :, 3].any()
 
 
@@ -74,6 +74,11 @@ def test_small_validation_sets_cover_on_average():
         calibration = Calibration.fit(*make_cohort(20, seed), [4, 3])
         coverage.append(np.take_along_axis(calibration.sets(calibration.probabilities(logits)), labels[..., None], -1))
     assert np.mean(coverage, axis=(0, 1)).min() > 0.88
+
+
+def test_a_set_holds_the_likeliest_grade_whatever_the_threshold():
+    calibration = Calibration(np.ones((1, 1)), np.array([[-0.999]]), [3], 0.9)
+    assert calibration.sets(np.array([[[[0.01, 0.97, 0.02]]]])).ravel().tolist() == [False, True, False]
 
 
 def test_it_survives_json():

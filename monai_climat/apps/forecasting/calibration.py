@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from monai_climat.apps.forecasting.plan import Fold, Plan
-from monai_climat.calibration.residual_scale import fit_trust
+from monai_climat.calibration.residual_scale import fit_residual_scale
 from monai_climat.calibration.temperature import Calibration
 from monai_climat.networks.climat.forecast_network import both_modes
 
@@ -30,7 +30,7 @@ def calibrate(
     logits, labels = (torch.cat([output[key] for output in outputs]).numpy() for key in ("logits", "labels"))
     if networks[0].prior is not None and plan.task.use_grades:
         starts = np.concatenate([_uncorrected(network, fold) for network, fold in zip(networks, folds, strict=True)])
-        trust = fit_trust(starts, logits, labels, subjects, plan.task.num_classes)
+        trust = fit_residual_scale(starts, logits, labels, subjects, plan.task.num_classes)
         logits = starts + trust[..., None] * (logits - starts)
         for network in networks if apply else ():
             network.trust *= torch.from_numpy(trust).to(network.trust)

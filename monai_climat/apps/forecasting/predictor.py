@@ -15,6 +15,7 @@ from monai_climat.apps.fitting import cache_images
 from monai_climat.apps.forecasting.examples import make_example
 from monai_climat.apps.forecasting.predictions import predictions_table
 from monai_climat.apps.forecasting.task import ForecastTask
+from monai_climat.apps.format1_baselines import upgrade_baselines
 from monai_climat.apps.trained_bundle import load_arrays
 from monai_climat.apps.trained_model import TrainedModel
 from monai_climat.baselines.forecast import Baselines
@@ -49,7 +50,10 @@ class Forecaster(TrainedModel):
     @cached_property
     def baselines(self) -> dict[str, Baselines]:
         groups = load_arrays(self.bundle / "models/baselines.npz")
-        return {name: Baselines.from_arrays(arrays) for name, arrays in groups.items()}
+        return {
+            name: Baselines.from_arrays(arrays if "trees" in arrays else upgrade_baselines(arrays))
+            for name, arrays in groups.items()
+        }
 
     def predict(self, source: Source) -> pd.DataFrame:
         """Forecasts for a table (a path or a frame), one case (a dictionary), or a list of cases.

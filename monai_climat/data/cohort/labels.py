@@ -45,7 +45,8 @@ def match_labels(
     time = cohort.visits["time"].to_numpy()
     since = np.minimum(time - time[np.searchsorted(tracks, tracks)], 1000)
     ticks = np.rint(since * TICKS_A_YEAR).astype(np.int64)
-    offsets, reach = [round(horizon * TICKS_A_YEAR) for horizon in horizons], round(tolerance * TICKS_A_YEAR)
+    offsets = [round(horizon * TICKS_A_YEAR) for horizon in horizons]
+    reach = round(tolerance * TICKS_A_YEAR)
     now = tracks * (ticks.max() + max(offsets) + reach + 1) + ticks
     never = np.iinfo(np.int64).max // 2
 
