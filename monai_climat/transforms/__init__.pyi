@@ -2,8 +2,13 @@ from .adm_mask import ADMMask as ADMMask
 from .adm_mask import ADMMaskd as ADMMaskd
 from .batch_augment import RandBatchAugment as RandBatchAugment
 from .batch_augment import RandBatchAugmentd as RandBatchAugmentd
+from .cut_knee import CutKneed as CutKneed
+from .fit_to_square import FitToSquared as FitToSquared
+from .inversion import map_to_original as map_to_original
 from .load_radiograph import LoadRadiograph as LoadRadiograph
 from .load_radiograph import LoadRadiographd as LoadRadiographd
 from .load_volume import LoadVolume as LoadVolume
 from .load_volume import LoadVolumed as LoadVolumed
+from .mirror_right import MirrorRightd as MirrorRightd
 from .prepare_image import PrepareImage as PrepareImage
+from .stretch_percentiles import StretchPercentilesd as StretchPercentilesd

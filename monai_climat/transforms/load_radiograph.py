@@ -1,15 +1,16 @@
 """Load a 2D image the way a viewer shows it."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
-from monai.transforms import MapTransform, Transform
+from monai.transforms import Transform
 
 from monai_climat.data.images.radiograph import read_radiograph
+from monai_climat.transforms.warp import AffineInverse, Data
 
 
 class LoadRadiograph(Transform):
@@ -31,17 +32,37 @@ class LoadRadiograph(Transform):
 
     def __call__(self, filename: str | Path) -> MetaTensor:
         image = read_radiograph(filename, colour=self.colour)
-        affine = torch.diag(torch.tensor([*(image.spacing or (1, 1)), 1, 1], dtype=torch.float64))
-        meta = {"filename_or_obj": str(filename), "original_channel_dim": 0, "spacing_known": bool(image.spacing)}
-        return MetaTensor(torch.from_numpy(image.pixels), affine=affine, meta=meta)
+        meta = {
+            "affine": torch.from_numpy(np.diag([*(image.spacing or (1, 1)), 1.0, 1.0])),
+            "filename_or_obj": str(filename),
+            "original_channel_dim": 0,
+            "spacing_known": bool(image.spacing),
+            "stored_shape": image.stored_shape,
+            "to_stored": image.to_stored,
+        }
+        return MetaTensor(torch.from_numpy(image.pixels), meta=meta)
 
 
-class LoadRadiographd(MapTransform):
-    """Dictionary form of :class:`LoadRadiograph`."""
+class LoadRadiographd(AffineInverse):
+    """The dictionary form of `LoadRadiograph`. Its inverse turns an image back as a DICOM file stores it.
 
-    def __init__(self, keys: KeysCollection, *, colour: bool = False, allow_missing_keys: bool = False) -> None:
+    Args:
+        keys: the paths to load.
+        colour: give three channels, keeping a photograph's colours.
+        allow_missing_keys: pass over a key that a case lacks.
+
+    Example:
+        >>> LoadRadiographd("image")({"image": "knee.dcm"})["image"].shape  # doctest: +SKIP
+        torch.Size([1, 2048, 2494])
+    """
+
+    def __init__(self, keys: KeysCollection, colour: bool = False, *, allow_missing_keys: bool = False) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.load = LoadRadiograph(colour=colour)
+        self.colour = colour
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, **{key: self.load(data[key]) for key in self.key_iterator(data)}}
+    def __call__(self, data: Data) -> dict[Hashable, object]:
+        result = dict(data)
+        for key in self.key_iterator(data):
+            image = LoadRadiograph(colour=self.colour)(str(data[key]))
+            result[key] = self.record(image, image.meta["stored_shape"], image.meta["to_stored"])
+        return result

@@ -1,16 +1,17 @@
 """Load a 3D scan onto a standard grid."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import torch
 from monai.config import KeysCollection
 from monai.data import MetaTensor
-from monai.transforms import MapTransform, Transform
+from monai.transforms import Transform
 
 from monai_climat.data.images import volume
 from monai_climat.errors import UserError
+from monai_climat.transforms.warp import AffineInverse, Data
 
 
 class LoadVolume(Transform):
@@ -37,21 +38,54 @@ class LoadVolume(Transform):
         self.normalise = normalise
 
     def __call__(self, filename: str | Path) -> MetaTensor:
-        values, affine = volume.read_volume(filename)
+        stored, stored_affine = volume.read_stored_volume(filename)
+        values, affine = volume.to_ras(stored, stored_affine)
         if self.normalise:
             values = volume.normalise(values)
         if self.spacing is not None:
             values, affine = volume.resample(values, affine, spacing=self.spacing, size=self.size)
-        meta = {"filename_or_obj": str(filename), "original_channel_dim": 0, "space": "RAS"}
-        return MetaTensor(torch.from_numpy(values[None]), affine=torch.from_numpy(affine), meta=meta)
+        meta = {
+            "affine": torch.from_numpy(affine),
+            "filename_or_obj": str(filename),
+            "original_affine": stored_affine,
+            "original_channel_dim": 0,
+            "space": "RAS",
+            "spatial_shape": stored.shape,
+        }
+        return MetaTensor(torch.from_numpy(values[None]), meta=meta)
 
 
-class LoadVolumed(MapTransform):
-    """Dictionary form of :class:`LoadVolume`, with the same options."""
+class LoadVolumed(AffineInverse):
+    """The dictionary form of `LoadVolume`. Its inverse resamples a volume onto the file's own voxels.
 
-    def __init__(self, keys: KeysCollection, *, allow_missing_keys: bool = False, **options: Any) -> None:
+    Args:
+        keys: the paths to load.
+        spacing: the voxel's side in mm. None keeps the scan's own voxels, only put in RAS order.
+        size: the cube's side in voxels, around the middle of the scan.
+        normalise: False keeps the scan's own units.
+        allow_missing_keys: pass over a key that a case lacks.
+
+    Example:
+        >>> LoadVolumed("image", spacing=3, size=80)({"image": "pet.nii.gz"})["image"].shape  # doctest: +SKIP
+        torch.Size([1, 80, 80, 80])
+    """
+
+    def __init__(
+        self,
+        keys: KeysCollection,
+        *,
+        spacing: float | None = 1.5,
+        size: int = 160,
+        normalise: bool = True,
+        allow_missing_keys: bool = False,
+    ) -> None:
         super().__init__(keys, allow_missing_keys)
-        self.load = LoadVolume(**options)
+        self.load = LoadVolume(spacing=spacing, size=size, normalise=normalise)
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
-        return {**data, **{key: self.load(data[key]) for key in self.key_iterator(data)}}
+    def __call__(self, data: Data) -> dict[Hashable, object]:
+        result = dict(data)
+        for key in self.key_iterator(data):
+            image = self.load(str(data[key]))
+            to_stored = np.linalg.solve(image.meta["original_affine"], image.affine.numpy())
+            result[key] = self.record(image, image.meta["spatial_shape"], to_stored)
+        return result

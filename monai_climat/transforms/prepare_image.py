@@ -1,29 +1,25 @@
-"""From a row of a table to the compact array that a network is trained on."""
+"""The usual preprocessing in one call."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
-import numpy as np
 import torch
-from monai.transforms import Transform
+from monai.transforms import Compose, Transform
 
-from monai_climat.data.images.radiograph import Radiograph, fit_square, read_radiograph, stretch
-from monai_climat.data.knees.localiser import knees_on
-from monai_climat.data.knees.regions import Knee, cut_knee
-from monai_climat.errors import UserError
-from monai_climat.transforms.load_volume import LoadVolume
+from monai_climat import transforms
+from monai_climat.data.images.cache import compact
+from monai_climat.errors import UserError, causes
+from monai_climat.transforms.warp import Data, side_of
 
 
 class PrepareImage(Transform):
-    """All the deterministic preprocessing of one case, ``{"image": path, "side": "L" | "R" | ""}``.
+    """Preprocess a case, ``{"image": path, "side": "L" | "R" | ""}``, into the compact array that a run caches.
 
-    A 2D image is read as by :class:`LoadRadiograph`, fitted into a square without distortion, and given as uint8
-    [channels, size, size]. A volume is read by :class:`LoadVolume` and given as float16 [1, size, size, size] in
-    0..1. The other kind of image is refused. Calls from several threads are safe.
+    A 2D image becomes uint8 [channels, size, size], and a volume float16 [1, size, size, size] in 0..1. `steps` is the
+    `Compose` of dictionary transforms that does the work, and `compose_config` is its config, for use in a bundle.
 
     Args:
         size: the side of the result.
-        spatial_dims: 2 or 3.
+        spatial_dims: 2 or 3. The other kind of image is refused.
         colour: give three channels, keeping a photograph's colours (2D).
         spacing: the voxel's side in mm (3D).
         mirror_right: mirror the cases whose side is "R", so that both sides look alike (2D).
@@ -32,7 +28,8 @@ class PrepareImage(Transform):
         percentiles: clip to these, such as (5, 99), and stretch to the full range. A knee cut from a film always is.
 
     Example:
-        >>> PrepareImage(256, knee=True, mirror_right=True)({"image": "film.dcm", "side": "R"})  # doctest: +SKIP
+        >>> [type(step).__name__ for step in PrepareImage(256, knee=True, mirror_right=True).steps.transforms]
+        ['LoadRadiographd', 'CutKneed', 'FitToSquared', 'MirrorRightd']
     """
 
     def __init__(
@@ -47,43 +44,38 @@ class PrepareImage(Transform):
         knee_span: float | None = None,
         percentiles: Sequence[float] | None = None,
     ) -> None:
-        if spatial_dims not in (2, 3) or size < 1:
-            raise UserError(f"An image's spatial_dims is {spatial_dims} and its size {size}. Give 2 or 3, and above 0.")
-        if percentiles is not None and not (len(percentiles) == 2 and 0 <= percentiles[0] < percentiles[1] <= 100):
-            raise UserError(f"percentiles is {percentiles}. Give two rising numbers from 0 to 100, such as [5, 99].")
-        self.size = size
-        self.spatial_dims = spatial_dims
-        self.colour = colour
-        self.spacing = spacing
-        self.mirror_right = mirror_right
-        self.knee = knee
-        self.knee_span = knee_span
-        self.percentiles = percentiles
+        if spatial_dims not in (2, 3):
+            raise UserError(f"An image's spatial_dims is {spatial_dims}. Give 2 or 3.")
+        self.size, self.spacing, self.knee, self.knee_span = size, spacing, knee, knee_span  # TEMPORARY
+        self.mirror_right = mirror_right  # TEMPORARY
+        steps: dict[str, dict[str, object]] = {}
+        if spatial_dims == 3:
+            steps["LoadVolumed"] = {"spacing": spacing, "size": size}
+        else:
+            steps["LoadRadiographd"] = {"colour": colour}
+            if knee:
+                steps["CutKneed"] = {"size": size, "span": knee_span}
+            steps["FitToSquared"] = {"size": size}
+            if percentiles is not None:
+                steps["StretchPercentilesd"] = {"percentiles": list(percentiles), "skip_cut_knees": knee}
+            if mirror_right:
+                steps["MirrorRightd"] = {}
+        self.steps = Compose([getattr(transforms, name)("image", **options) for name, options in steps.items()])
+        self.compose_config = {
+            "_target_": "Compose",
+            "transforms": [{"_target_": name, "keys": "image", **options} for name, options in steps.items()],
+        }
 
-    def __call__(self, case: Mapping[str, Any]) -> torch.Tensor:
-        path, side = case["image"], case.get("side") or ""
-        if side not in ("L", "R", ""):
-            raise UserError(f"{path}: its side is '{side}'. Give L or R, or leave it blank.")
-        if self.spatial_dims == 3:
-            return LoadVolume(spacing=self.spacing, size=self.size)(path).as_tensor().half()
-        pixels = self._square(path, side)
-        if self.mirror_right and side == "R":
-            pixels = pixels[..., ::-1]
-        return torch.from_numpy((pixels * 255 + 0.5).astype(np.uint8))
+    def __repr__(self) -> str:
+        return f"PrepareImage({self.compose_config['transforms']})"
 
-    def _square(self, path: str, side: str) -> np.ndarray:
-        image = read_radiograph(path, colour=self.colour)
-        if self.knee and (knee := self._knee(image, path, side)):
-            return np.repeat(cut_knee(image, knee, self.size)[None], len(image.pixels), axis=0)
-        pixels = fit_square(image, self.size)
-        return stretch(pixels, self.percentiles) if self.percentiles else pixels
-
-    def _knee(self, image: Radiograph, path: str, side: str) -> Knee | None:
-        """The region to cut, or None for a knee that is already cut."""
+    def __call__(self, case: Data) -> torch.Tensor:
+        side_of(case, "side")
         try:
-            knees = knees_on(image, side, span=self.knee_span)
-        except UserError as error:
-            raise UserError(f"{path}: {error}") from error
-        if knees and side not in knees:
-            raise UserError(f"{path}: shows both knees, but no side is given. Give the side, L or R.")
-        return knees.get(side)
+            image = self.steps(case)["image"]
+        except RuntimeError as error:  # Compose wraps every error
+            for cause in causes(error):
+                if isinstance(cause, UserError):
+                    raise cause from None
+            raise
+        return torch.from_numpy(compact(image.numpy()))

@@ -56,8 +56,8 @@ def test_no_name_of_ours_shadows_one_that_a_config_can_take_from_monai(located):
 def test_components_follow_monais_conventions():
     for name, component in PUBLIC.items():
         package = component.__module__.split(".")[1]
-        if package == "transforms":
-            assert issubclass(component, MapTransform) == (name[:-1] in PUBLIC), name
+        if package == "transforms" and isinstance(component, type):
+            assert issubclass(component, MapTransform) == name.endswith("d"), name
             assert issubclass(component, Randomizable) == name.startswith("Rand"), name
             assert issubclass(component, MapTransform) or f"{name}d" in PUBLIC or name == "PrepareImage", name
         elif package == "metrics":

@@ -1,7 +1,7 @@
 """A 2D image as a viewer shows it, whatever the file's format and encoding."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,28 @@ TIFF_PHOTOMETRIC = 262
 
 @dataclass(frozen=True)
 class Radiograph:
-    """`pixels` is float32 [channels, rows, columns] in 0..1. `spacing` is mm between (rows, columns), if known."""
+    """An upright 2D image.
+
+    Attributes:
+        pixels: float32 [channels, rows, columns] in 0..1.
+        spacing: the mm between rows and between columns, if known.
+        to_stored: the matrix from a pixel's (row, column, 1) to its place in a DICOM file that stores the image turned
+            or mirrored.
+    """
 
     pixels: np.ndarray
     spacing: tuple[float, float] | None = None
+    to_stored: np.ndarray = field(default_factory=lambda: np.eye(3, dtype=int))
+
+    @property
+    def stored_shape(self) -> tuple[int, ...]:
+        """The rows and columns of the image in its file."""
+        return tuple((abs(self.to_stored[:2, :2]) @ self.pixels.shape[1:]).tolist())
+
+    def stored_indices(self) -> np.ndarray:
+        """[2, rows, columns]: the row and column that each pixel has in the file."""
+        indices = np.indices(self.pixels.shape[1:])
+        return np.tensordot(self.to_stored[:2, :2], indices, 1) + self.to_stored[:2, 2, None, None]
 
 
 def read_radiograph(path: str | Path, *, colour: bool = False) -> Radiograph:
@@ -73,17 +91,6 @@ def resize(plane: np.ndarray, rows: int, columns: int) -> np.ndarray:
     if plane.shape == (rows, columns):
         return plane
     return np.asarray(Image.fromarray(plane).resize((columns, rows), Image.Resampling.BICUBIC, reducing_gap=3))
-
-
-def fit_square(image: Radiograph, size: int) -> np.ndarray:
-    """[channels, size, size]: the whole image in its true proportions, centred on black."""
-    extent = np.multiply(image.pixels.shape[1:], image.spacing or 1)
-    rows, columns = (max(1, round(size * length / extent.max())) for length in extent)
-    top, left = (size - rows) // 2, (size - columns) // 2
-    square = np.zeros((len(image.pixels), size, size), np.float32)
-    for channel, plane in zip(square, image.pixels, strict=True):
-        channel[top : top + rows, left : left + columns] = resize(plane, rows, columns)
-    return square.clip(0, 1, out=square)
 
 
 def _picture_values(path: Path) -> np.ndarray:

@@ -17,8 +17,11 @@ def read_volume(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     Returns float32 values in the scan's own units, with the axes running to the right, anterior and superior, and
     the affine from voxels to RAS millimetres. A voxel that is not a number becomes 0, as outside a mask.
     """
-    from nibabel import orientations
+    return to_ras(*read_stored_volume(path))
 
+
+def read_stored_volume(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
+    """As `read_volume`, but with the axes as the file stores them."""
     path = Path(path)
     with reading(path):
         kind = file_kind(path)
@@ -30,11 +33,17 @@ def read_volume(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
             raise UserError(f"{path}: is a 2D image, not a volume. Give NIfTI, Analyze or a DICOM series' folder.")
     if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
         raise UserError(f"{path}: its header gives no usable voxel size and orientation. Convert the scan again.")
-    order = orientations.io_orientation(affine)
-    affine = affine @ orientations.inv_ornt_aff(order, values.shape)
-    values = np.ascontiguousarray(orientations.apply_orientation(values, order))
     values[~np.isfinite(values)] = 0
     return values, affine
+
+
+def to_ras(values: np.ndarray, affine: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Swap and reverse a volume's axes so that they run to the right, anterior and superior. Also gives its affine."""
+    from nibabel import orientations
+
+    order = orientations.io_orientation(affine)
+    turned = np.ascontiguousarray(orientations.apply_orientation(values, order))
+    return turned, affine @ orientations.inv_ornt_aff(order, values.shape)
 
 
 def normalise(values: np.ndarray) -> np.ndarray:
