@@ -2,12 +2,16 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from monai_climat.errors import UserError
 from monai_climat.metrics.wording import SCORE_NAMES, UNDEFINED, number
+
+if TYPE_CHECKING:
+    from monai_climat.metrics.compare.comparison import Comparison, GroupScores
+    from monai_climat.metrics.compare.paired import PairedDifference
 
 NOTES = """\
 Scores are the mean +- standard error over seeds, each run on its own rows.
@@ -42,7 +46,7 @@ def command(
     typer.echo(json.dumps(result, indent=1) if as_json else "\n".join(_lines(result)))
 
 
-def _lines(result: dict[str, Any]) -> list[str]:
+def _lines(result: "Comparison") -> list[str]:
     lines = []
     for label, group in result["groups"].items():
         settings = ", ".join(f"{name}={value}" for name, value in group["settings"].items())
@@ -58,7 +62,7 @@ def _lines(result: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _side_by_side(groups: dict[str, Any]) -> list[str]:
+def _side_by_side(groups: dict[str, "GroupScores"]) -> list[str]:
     rows = [["", *groups], ["Runs", *(str(group["runs"]) for group in groups.values())]]
     spans = (sorted({min(group["rows"]), max(group["rows"])}) for group in groups.values())
     rows.append(["Rows", *(" to ".join(f"{count:,}" for count in span) for span in spans)])
@@ -69,7 +73,7 @@ def _side_by_side(groups: dict[str, Any]) -> list[str]:
     return _aligned(rows)
 
 
-def _differences(paired: dict[str, Any]) -> list[str]:
+def _differences(paired: "PairedDifference") -> list[str]:
     tests = paired["wilcoxon_p"]
     rows = [["", "Difference", "95% interval", *("p" if side == "all" else f"p, side {side}" for side in tests)]]
     for name, gap in paired["difference"].items():

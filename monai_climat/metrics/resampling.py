@@ -3,7 +3,7 @@
 Every score is an array whose first entry is that of the data as it is, followed by one entry for each resample.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,13 +11,20 @@ import pandas as pd
 LEVEL = 0.95
 BLOCK_NUMBERS = 500_000
 
-Estimate = dict[str, float | None]
+Estimate = dict[str, float | None]  # value, low and high
+Scores = dict[str, np.ndarray]
+Scorer = Callable[[np.ndarray], Scores]  # from the weights [people, resamples] to scores [resamples]
 
 
 class Resamples:
     """How often each person is drawn, with replacement, in each resample.
 
     Scores that share one `Resamples` are paired: their difference has an interval too.
+
+    Args:
+        subjects: the id of each row's person. Repeats count once.
+        count: the number of resamples.
+        seed: of the random draws.
 
     Example:
         >>> resamples = Resamples(["a", "a", "b", "c"], count=1000)
@@ -27,7 +34,8 @@ class Resamples:
 
     def __init__(self, subjects: Iterable[str], *, count: int = 1000, seed: int = 0) -> None:
         self.people = pd.Index(subjects).unique().sort_values()
-        size, random = len(self.people), np.random.default_rng(seed)
+        size = len(self.people)
+        random = np.random.default_rng(seed)
         self.counts = np.ones((size, 1 + count), dtype=np.uint8)
         for resample in range(1, 1 + count):
             self.counts[:, resample] = np.bincount(random.integers(max(size, 1), size=size), minlength=size)
@@ -45,7 +53,7 @@ class Resamples:
         return self.people.get_indexer(subjects)
 
     def weights(self, people: np.ndarray, rows: int) -> Iterator[np.ndarray]:
-        """These people's weights [people, resamples], in blocks so narrow that `rows` such lines stay small."""
+        """These people's weights [people, resamples], in blocks sized for arrays of [rows, resamples] to stay small."""
         width = max(16, BLOCK_NUMBERS // max(rows, 1))
         for start in range(0, self.counts.shape[1], width):
             yield self.counts[people, start : start + width].astype(np.float64)
@@ -56,6 +64,17 @@ class Resamples:
         sums = np.stack([np.bincount(local, values), np.bincount(local)])
         total, count = np.hstack([sums @ weights for weights in self.weights(people, len(people))])
         return ratio(total, count)
+
+
+def score_in_blocks(scorers: Sequence[Scorer], blocks: Iterable[np.ndarray]) -> Scores:
+    """Apply every scorer to each block of weights, and join the blocks."""
+    scored = [{name: score for scorer in scorers for name, score in scorer(weights).items()} for weights in blocks]
+    return {name: np.concatenate([block[name] for block in scored]) for name in scored[0]}
+
+
+def mean_scores(parts: Sequence[Scores]) -> Scores:
+    """Each score's mean over the horizons or seeds in which it is defined."""
+    return {name: defined_mean([part[name] for part in parts]) for name in parts[0]}
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:

@@ -35,7 +35,9 @@ def percent(value: float | None, digits: int = 0) -> str:
 
 def chance(probability: float) -> str:
     """A probability in whole percent that never claims certainty."""
-    return "<1%" if probability < 0.005 else ">99%" if probability >= 0.995 else percent(probability)
+    if probability < 0.005:
+        return "<1%"
+    return ">99%" if probability >= 0.995 else percent(probability)
 
 
 def horizon_name(horizon: float | str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from monai_climat.metrics.forecast.labelled_rows import Forecasts, labelled_parts
+from monai_climat.metrics.forecast.scores import ForecastScores
 from monai_climat.metrics.forecast.weighted_scores import ECE_BINS, confidence_bins
 from monai_climat.metrics.wording import BASELINE_NAMES, MODE_NAMES, SCORE_NAMES, horizon_name, number
 from monai_climat.visualize.case_page import Example, describe_case
@@ -25,7 +26,7 @@ CHARTED = {
 def write_forecast_summary(
     path: str | Path,
     *,
-    metrics: dict[str, Any],
+    metrics: ForecastScores,
     predictions: pd.DataFrame,
     flow: Mapping[str, int],
     history: pd.DataFrame | None = None,

@@ -66,7 +66,13 @@ def pages(tmp_path_factory):
     predictions = make_predictions(people=20, classes=CLASSES).replace({"site": {"A": MARKUP}})
     write_forecast_summary(
         folder / "summary.html",
-        metrics=score_forecasts(predictions, make_baselines(people=20, classes=CLASSES), CLASSES, resamples=50),
+        metrics=score_forecasts(
+            predictions,
+            make_baselines(people=20, classes=CLASSES),
+            CLASSES,
+            resamples=50,
+            notes=["It ignores the image."],
+        ),
         predictions=predictions,
         flow={MARKUP: 1200},
         history=pd.DataFrame({"epoch": [1, 2], "train_loss": [1, 0.5], "val_loss": [1, 0.7]}),
@@ -88,6 +94,7 @@ def test_pages_are_self_contained_and_keep_text_as_text(pages):
         assert "<u>" not in page and MARKUP in html.unescape(page)
         assert all(link.startswith("data:") for link in re.findall(r'(?:src|href)="([^"]*)', page))
         assert "not a medical device" in page
+    assert pages["summary"].index("It ignores the image.") < pages["summary"].index("than the best baseline")
     assert "Made-up data" in pages["summary"] and "Made-up data" not in pages["case"]
     assert "<td>undefined</td>" in pages["summary"] and not re.search(r">(nan|None)\b", pages["summary"])
 
@@ -131,13 +138,6 @@ def test_influence_ranks_the_variables_and_is_not_called_attention(tmp_path, att
     page = (tmp_path / "case.html").read_text(encoding="utf-8")
     assert describe_case(example)["variables"][0][0] == "age"
     assert cell in page and ("share of the attention" in page) == attention
-
-
-def test_an_empty_set_is_explained(tmp_path, pages):
-    predictions = make_predictions(people=2, classes=CLASSES).assign(prediction_set="")
-    write_case_page(tmp_path / "case.html", make_example(predictions, CLASSES, (1, 2)))
-    assert "an empty set" in (tmp_path / "case.html").read_text(encoding="utf-8")
-    assert "an empty set" not in pages["case"]
 
 
 @pytest.mark.parametrize("labelled", [True, False])

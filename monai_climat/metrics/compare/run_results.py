@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -24,18 +23,18 @@ class RunResult:
     name: str
     predictions: pd.DataFrame
     classes: dict[str, list[str]]
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
     @property
     def task(self) -> str:
         return _task(self.predictions)
 
     @property
-    def seed(self) -> Any:
-        return self.settings.get("seed")
+    def seed(self) -> str:
+        return str(self.settings.get("seed"))
 
     @property
-    def recipe(self) -> dict[str, Any]:
+    def recipe(self) -> dict[str, object]:
         """The settings that runs of one group share."""
         return {name: value for name, value in self.settings.items() if name not in ("seed", "output_dir")}
 
@@ -89,7 +88,7 @@ def _task(predictions: pd.DataFrame) -> str:
     return "report" if "generated" in predictions else "forecast"
 
 
-def _read_object(path: Path) -> dict[str, Any]:
+def _read_object(path: Path) -> dict:
     try:
         return dict(read_json(path))
     except (ValueError, TypeError) as error:

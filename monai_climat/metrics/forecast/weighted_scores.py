@@ -4,17 +4,12 @@ Each builder takes `person`, the number from 0 of each row's person, does its so
 weights [people, B] to scores [B]. A score is NaN where it is undefined.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 
-from monai_climat.metrics.resampling import defined_mean, ratio
+from monai_climat.metrics.resampling import Scorer, Scores, defined_mean, ratio
 
 ECE_BINS = 15
-
-Scorer = Callable[[np.ndarray], dict[str, np.ndarray]]
 
 
 def log_losses(observed: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
@@ -38,7 +33,7 @@ def means(person: np.ndarray, values: dict[str, np.ndarray]) -> Scorer:
     """The mean of each value that is given for every row."""
     sums = np.stack([np.bincount(person), *(np.bincount(person, column) for column in values.values())])
 
-    def score(weights: np.ndarray) -> dict[str, np.ndarray]:
+    def score(weights: np.ndarray) -> Scores:
         totals = sums @ weights
         return dict(zip(values, ratio(totals[1:], totals[0]), strict=True))
 
@@ -51,9 +46,11 @@ def agreement(person: np.ndarray, observed: np.ndarray, probabilities: np.ndarra
     cells = _tally(observed * classes + probabilities.argmax(axis=1), person, classes**2)
     distance = np.subtract.outer(np.arange(classes), np.arange(classes)) ** 2.0
 
-    def score(weights: np.ndarray) -> dict[str, np.ndarray]:
+    def score(weights: np.ndarray) -> Scores:
         confusion = (cells @ weights).reshape(classes, classes, -1)
-        truths, guesses, hits = confusion.sum(axis=1), confusion.sum(axis=0), np.einsum("ccb->cb", confusion)
+        truths = confusion.sum(axis=1)
+        guesses = confusion.sum(axis=0)
+        hits = np.einsum("ccb->cb", confusion)
         total = truths.sum(axis=0)
         by_chance = (truths * (distance @ guesses)).sum(axis=0)
         return {
@@ -69,7 +66,8 @@ def calibration_error(person: np.ndarray, observed: np.ndarray, probabilities: n
     """ECE: the sum over bins of top-label confidence of |hits - confidence|, divided by the number of rows."""
     confidence = probabilities.max(axis=1)
     gaps = (probabilities.argmax(axis=1) == observed) - confidence
-    binned, rows = _tally(confidence_bins(confidence), person, ECE_BINS, gaps), np.bincount(person)
+    binned = _tally(confidence_bins(confidence), person, ECE_BINS, gaps)
+    rows = np.bincount(person)
     return lambda weights: {"ece": ratio(np.abs(binned @ weights).sum(axis=0), rows @ weights)}
 
 
@@ -84,15 +82,17 @@ def one_vs_one_auc(person: np.ndarray, observed: np.ndarray, probabilities: np.n
 
 def progression(person: np.ndarray, progressed: np.ndarray, probability: np.ndarray) -> Scorer:
     """AUC and average precision of a probability, over the rows where it is not NaN. Both need both outcomes."""
-    people, rows = person.max() + 1, np.isfinite(probability)
+    people = person.max() + 1
+    rows = np.isfinite(probability)
     if len(np.unique(progressed[rows])) < 2:
         names = ("progression_auc", "progression_average_precision")
         return lambda weights: dict.fromkeys(names, np.full(weights.shape[1], np.nan))
     ranking = _Ranking(person[rows], probability[rows], progressed[rows].astype(int), 1, people)
     flagged = _tally(ranking.above, person[rows], ranking.levels + 1, people=people)
 
-    def score(weights: np.ndarray) -> dict[str, np.ndarray]:
-        auc, positives = ranking.auc(weights)[0], ranking.positives @ weights
+    def score(weights: np.ndarray) -> Scores:
+        auc = ranking.auc(weights)[0]
+        positives = ranking.positives @ weights
         precision = positives.cumsum(axis=0) / (flagged @ weights)[:-1].cumsum(axis=0).clip(1e-12)
         average = ratio((positives * precision).sum(axis=0), positives.sum(axis=0))
         return {"progression_auc": auc, "progression_average_precision": np.where(np.isnan(auc), np.nan, average)}
@@ -109,7 +109,8 @@ class _Ranking:
         people = people or person.max() + 1
         chosen = group == positive
         levels = np.unique(-score[chosen])
-        self.levels, self.groups = len(levels), group.max() + 1
+        self.levels = len(levels)
+        self.groups = group.max() + 1
         self.above = np.searchsorted(levels, -score, side="left")
         above_or_tied = np.searchsorted(levels, -score, side="right")
         self.positives = _tally(self.above[chosen], person[chosen], self.levels, people=people)
@@ -125,7 +126,9 @@ class _Ranking:
         return ratio(np.einsum("glb,lb->gb", rows[:, 1:], ahead), (self.sizes @ weights) * ahead[-1])
 
 
-def _tally(slot: np.ndarray, person: np.ndarray, slots: int, values: Any = 1.0, *, people: int | None = None) -> Any:
+def _tally(
+    slot: np.ndarray, person: np.ndarray, slots: int, values: np.ndarray | float = 1.0, *, people: int | None = None
+) -> sparse.csr_array:
     """A sparse [slots, people] matrix of sums. Its product with the weights is each slot's weighted total."""
     entries = np.broadcast_to(values, slot.shape)
     return sparse.csr_array((entries, (slot, person)), shape=(slots, people or person.max() + 1))

@@ -3,7 +3,7 @@ import operator
 import pytest
 import torch
 from monai.data import DataLoader
-from monai.engines import SupervisedEvaluator
+from monai.engines import SupervisedEvaluator, SupervisedTrainer
 from monai.handlers import from_engine
 from sklearn.metrics import roc_auc_score
 from torch.nn.functional import cross_entropy
@@ -26,6 +26,35 @@ def test_batches_add_up_to_the_whole():
     scores, rows = metric.aggregate(), labels[:, 0, 1] >= 0
     expected = roc_auc_score(labels[rows, 0, 1], logits[rows, 0, 1].softmax(-1), multi_class="ovo")
     assert scores[0, 1] == pytest.approx(expected) and scores[1, 1].isnan()
+
+
+@pytest.mark.parametrize("shape", [(), (2,), (3, 3), (2, 1, 2)], ids=str)
+def test_logits_may_have_any_leading_axes_or_their_classes_on_axis_1(shape):
+    logits, labels = make_batch(*shape)
+    labels = labels.clamp(min=0)
+    for class_axis in (-1, 1):
+        metric = ForecastMetric(class_axis=class_axis)
+        metric(logits.movedim(-1, class_axis), labels)
+        assert metric.aggregate() == pytest.approx(cross_entropy(logits.movedim(-1, 1), labels).item())
+
+
+@pytest.mark.parametrize("decollate", [True, False])
+def test_the_handler_is_a_stock_trainers_training_metric(decollate):
+    inputs, labels = make_batch()
+    network = torch.nn.Linear(3, 3)
+    loss = torch.nn.CrossEntropyLoss(ignore_index=-1)
+    trainer = SupervisedTrainer(
+        torch.device("cpu"),
+        1,
+        DataLoader([{"image": x, "label": y} for x, y in zip(inputs, labels, strict=True)], batch_size=13),
+        network,
+        torch.optim.SGD(network.parameters(), lr=0),
+        loss,
+        key_train_metric={"loss": ForecastMetricHandler(output_transform=from_engine(["pred", "label"]))},
+        decollate=decollate,
+    )
+    trainer.run()
+    assert trainer.state.metrics["loss"] == pytest.approx(loss(network(inputs), labels).item())
 
 
 def test_a_padded_class_is_no_grade():

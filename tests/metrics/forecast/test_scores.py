@@ -71,7 +71,7 @@ def test_the_difference_is_paired():
 
 def test_a_noisy_model_is_worse():
     verdict = score(make_predictions(noise=4), make_baselines(noise=0))["verdict"]
-    assert verdict["outcome"] == "worse" and verdict["headline"].startswith("No better")
+    assert verdict["outcome"] == "worse" and verdict["headline"].startswith("Worse than")
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -117,6 +117,11 @@ def test_the_order_of_rows_does_not_matter(metrics):
 def test_a_blank_site_is_a_group_of_its_own():
     known = score(make_predictions().replace({"site": {"C": ""}}).assign(sex=None))["targets"]["kl"]["grade_known"]
     assert (list(known["by_site"]), known["by_sex"]) == (["(not recorded)", "A", "B"], {})
+
+
+def test_notes_go_into_the_verdict_even_where_there_is_none():
+    metrics = score_forecasts(make_predictions(people=2), None, CLASSES, notes=["One image was refused."], resamples=0)
+    assert metrics["verdict"]["notes"] == ["One image was refused."]
 
 
 def test_no_labels_give_no_verdict():

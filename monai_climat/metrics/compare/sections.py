@@ -12,14 +12,12 @@ from monai_climat.errors import UserError
 from monai_climat.metrics.compare.run_results import RunResult
 from monai_climat.metrics.forecast.labelled_rows import (
     Forecasts,
-    Scores,
     averaged_horizons,
     labelled_parts,
-    mean_scores,
 )
 from monai_climat.metrics.report.clinical_efficacy import clinical_efficacy
 from monai_climat.metrics.report.text_overlap import bleu, bleu_statistics, cider, rouge_l, scoring_words
-from monai_climat.metrics.resampling import Resamples
+from monai_climat.metrics.resampling import Resamples, Scores, mean_scores, score_in_blocks
 from monai_climat.metrics.wording import MODE_NAMES
 
 FORECAST_SCORES = ("log_loss", "balanced_accuracy", "auc", "ece", "weighted_kappa", "progression_auc")
@@ -27,7 +25,7 @@ REPORT_SCORES = ("bleu_1", "bleu_4", "rouge_l", "cider", "clinical_f1_micro", "c
 
 
 @dataclass(frozen=True)
-class Part:
+class Section:
     """Rows of one run that are scored together.
 
     `rows` has a unique index that other runs share, and the columns subject, side and truth.
@@ -41,16 +39,18 @@ class Part:
     def score(self, resamples: Resamples) -> Scores:
         return self.scorer(self.rows, resamples)
 
-    def select(self, rows: np.ndarray) -> "Part":
+    def select(self, rows: np.ndarray) -> "Section":
         return replace(self, rows=self.rows.iloc[rows])
 
 
-def parts_of(run: RunResult, *, horizons: Sequence[float] | None = None, first_visits: bool = False) -> dict[str, Part]:
+def sections_of(
+    run: RunResult, *, horizons: Sequence[float] | None = None, first_visits: bool = False
+) -> dict[str, Section]:
     """By title: each target and mode of a forecasting run, or all of a report run."""
     if run.task == "report":
         if horizons or first_visits:
             raise UserError("--horizons and --first_visits are for forecasts. Leave them out for report runs.")
-        return {"Reports": _report_part(run)} if (run.predictions["reference"] != "").any() else {}
+        return {"Reports": _report_section(run)} if (run.predictions["reference"] != "").any() else {}
     table = run.predictions
     if first_visits:
         table = table[table["time"] == table.groupby(["subject", "side"])["time"].transform("min")]
@@ -59,30 +59,32 @@ def parts_of(run: RunResult, *, horizons: Sequence[float] | None = None, first_v
         listed = ", ".join(f"{horizon:g}" for horizon in available)
         raise UserError(f"{run.name} has no horizon {min(absent):g}. Choose from: {listed}.")
     table = table[table["horizon"].isin(horizons or averaged_horizons(available))]
-    parts = {}
+    sections = {}
     for (target, mode), rows in labelled_parts(table).items():
         rows = _indexed(rows.assign(truth=rows["observed"]), ["subject", "side", "time", "horizon"])
         classes = run.classes[target]
-        parts[f"{target}, {MODE_NAMES[mode].lower()}"] = Part(run.name, rows, partial(_forecasts, classes), classes)
-    return parts
+        sections[f"{target}, {MODE_NAMES[mode].lower()}"] = Section(
+            run.name, rows, partial(_score_forecasts, classes), classes
+        )
+    return sections
 
 
-def on_common_rows(parts: Sequence[Part]) -> list[Part]:
-    """Cut each part to the rows that all have. Rows with one key but two truths are not the same rows."""
-    first = parts[0]
+def on_common_rows(sections: Sequence[Section]) -> list[Section]:
+    """Cut each section to the rows that all have. Rows with one key but two truths are not the same rows."""
+    first = sections[0]
     common = first.rows.index
-    for part in parts[1:]:
-        if part.classes != first.classes:
+    for section in sections[1:]:
+        if section.classes != first.classes:
             raise UserError(
-                f"{first.run} has the grades {', '.join(first.classes)} but {part.run} has {', '.join(part.classes)}. "
+                f"{first.run} has the grades {', '.join(first.classes)} but {section.run} has {', '.join(section.classes)}. "
                 "Compare runs that grade alike."
             )
-        common = common.intersection(part.rows.index)
-    cut = [part.select(part.rows.index.get_indexer(common)) for part in parts]
-    for part in cut[1:]:
-        if differing := (part.rows["truth"].to_numpy() != cut[0].rows["truth"].to_numpy()).sum():
+        common = common.intersection(section.rows.index)
+    cut = [section.select(section.rows.index.get_indexer(common)) for section in sections]
+    for section in cut[1:]:
+        if differing := (section.rows["truth"].to_numpy() != cut[0].rows["truth"].to_numpy()).sum():
             raise UserError(
-                f"{first.run} and {part.run} disagree on the truth in {differing} of their {len(common)} common rows. "
+                f"{first.run} and {section.run} disagree on the truth in {differing} of their {len(common)} common rows. "
                 "Compare runs on the same cohort, with the same tolerance."
             )
     return cut
@@ -93,28 +95,32 @@ def _indexed(rows: pd.DataFrame, key: list[str]) -> pd.DataFrame:
     return rows.set_axis(pd.MultiIndex.from_arrays([*(rows[name] for name in key), repeat], names=range(len(key) + 1)))
 
 
-def _forecasts(classes: list[str], rows: pd.DataFrame, resamples: Resamples) -> Scores:
+def _score_forecasts(classes: list[str], rows: pd.DataFrame, resamples: Resamples) -> Scores:
     forecasts = Forecasts.from_table(rows, classes, resamples.index(rows["subject"]))
     mean = mean_scores([cell.score(resamples) for cell in forecasts.by_horizon().values()])
     return {name: mean[name] for name in FORECAST_SCORES}
 
 
-def _report_part(run: RunResult) -> Part:
+def _report_section(run: RunResult) -> Section:
     rows = run.predictions[run.predictions["reference"] != ""]
     rows = rows.assign(subject=rows.get("subject", rows["study"]), side="", truth=rows["reference"])
     # No Finding, the last of the findings, is left out of clinical F1.
     findings = np.stack([label_reports(rows[name].tolist())[:, :-1] for name in ("generated", "reference")])
-    return Part(run.name, _indexed(rows.assign(position=range(len(rows))), ["study"]), partial(_reports, findings))
+    return Section(
+        run.name, _indexed(rows.assign(position=range(len(rows))), ["study"]), partial(_score_reports, findings)
+    )
 
 
-def _reports(findings: np.ndarray, rows: pd.DataFrame, resamples: Resamples) -> Scores:
+def _score_reports(findings: np.ndarray, rows: pd.DataFrame, resamples: Resamples) -> Scores:
     generated, references = ([scoring_words(text) for text in rows[name]] for name in ("generated", "reference"))
     stated, truth = findings[:, rows["position"]]
-    person, statistics = resamples.index(rows["subject"]), bleu_statistics(generated, references)
-    blocks = []
-    for weights in resamples.weights(person, len(person)):
+    person = resamples.index(rows["subject"])
+    statistics = bleu_statistics(generated, references)
+
+    def score_block(weights: np.ndarray) -> Scores:
         bleus = np.where(weights.any(axis=0), bleu(weights.T @ statistics).T, np.nan)
-        blocks.append({"bleu_1": bleus[0], "bleu_4": bleus[3], **clinical_efficacy(stated, truth, weights.T)})
-    scores = {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+        return {"bleu_1": bleus[0], "bleu_4": bleus[3], **clinical_efficacy(stated, truth, weights.T)}
+
+    scores = score_in_blocks([score_block], resamples.weights(person, len(person)))
     scores |= {score.__name__: resamples.mean(person, score(generated, references)) for score in (rouge_l, cider)}
     return {name: scores[name] for name in REPORT_SCORES}
