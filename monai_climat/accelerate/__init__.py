@@ -1,1 +1,5 @@
-"""Optional fast paths. Each gives the same result as the plain code that it falls back to."""
+"""Optional fast paths, applied to a network from outside. Each falls back to the network's own code."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs={"prediction": ["accelerated"]})

@@ -1,42 +1,19 @@
 """Layers for prediction on a CPU, whose weights are laid out once for oneDNN and not again at every call.
 
-They use the kernels that `torch.compile` would choose, without its wait or its need for a compiler. Each holds a copy
-of the weights as they were when it was made.
+They use the kernels that `torch.compile` would choose, without its wait or its need for a compiler. Those operators are
+private to torch, so ask `has_kernels` first: it tries them once against the public ones. Each layer holds a copy of the
+weights as they were when it was made.
 """
 
 import platform
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from copy import deepcopy
-from typing import Any, TypeVar
+from functools import cache
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 Network = TypeVar("Network", bound=nn.Module)
-
-_prepared: ContextVar[dict[tuple[nn.Module, torch.dtype], Any]] = ContextVar("prepared")
-
-
-@contextmanager
-def fixed_weights() -> Iterator[None]:
-    """Promise that no weight changes inside, so that modules can be `prepared` once and reused."""
-    token = _prepared.set({})
-    try:
-        yield
-    finally:
-        _prepared.reset(token)
-
-
-def prepared(module: nn.Module, values: Tensor, make: Callable[[], Any]) -> Any:
-    """What `make` gave for this module inside `fixed_weights`; None wherever the module has to run as it is."""
-    known = _prepared.get(None)
-    if known is None or module.training or torch.is_grad_enabled() or not has_kernels(values):
-        return None
-    if (key := (module, compute_dtype(values))) not in known:
-        known[key] = make()
-    return known[key]
 
 
 def compute_dtype(values: Tensor) -> torch.dtype:
@@ -46,10 +23,30 @@ def compute_dtype(values: Tensor) -> torch.dtype:
 
 
 def has_kernels(values: Tensor) -> bool:
-    backend, dtype = torch.backends.mkldnn, compute_dtype(values)
-    if not (values.is_cpu and backend.is_available() and backend.enabled and platform.machine() in ("x86_64", "AMD64")):
+    """Whether this module's layers can be used on these values."""
+    return values.is_cpu and torch.backends.mkldnn.enabled and _kernels_work(compute_dtype(values))
+
+
+@cache
+def _kernels_work(dtype: torch.dtype) -> bool:
+    if dtype not in (torch.float32, torch.bfloat16) or platform.machine() not in ("x86_64", "AMD64"):
         return False
-    return dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    with torch.no_grad(), torch.random.fork_rng([]), torch.autocast("cpu", enabled=False):
+        image = torch.rand(2, 16, 4, 4).contiguous(memory_format=torch.channels_last)
+        convolution = nn.Conv2d(16, 16, 3, padding=1, bias=False)
+        norm = nn.BatchNorm2d(16).eval()
+        linear = nn.Linear(4, 4)
+        try:
+            fused = FusedConvolution(convolution, norm, dtype)
+            pairs = [
+                (fused(image.to(dtype)), convolution(image).relu()),
+                (fused(image.to(dtype), image.to(dtype, copy=True)), (convolution(image) + image).relu()),
+            ]
+            if dtype == torch.bfloat16:
+                pairs.append((PackedLinear(linear, 128)(image), linear(image)))
+            return all(torch.allclose(fast.float(), plain, atol=0.05) for fast, plain in pairs)
+        except (AttributeError, RuntimeError, TypeError):  # an operator is gone, has changed, or needs another CPU
+            return False
 
 
 class FusedConvolution:
@@ -85,7 +82,11 @@ class PackedLinear:
 
 
 def with_packed_linears(network: Network, rows: int) -> Network:
-    """A twin that can only be called, without dropout. It shares the network's other parameters."""
-    packed: dict[int, Any] = {id(m): PackedLinear(m, rows) for m in network.modules() if type(m) is nn.Linear}
-    packed |= {id(layer): lambda values: values for layer in network.modules() if isinstance(layer, nn.Dropout)}
-    return deepcopy(network, {id(parameter): parameter for parameter in network.parameters()} | packed)
+    """A copy that can only be called, with packed linear layers and no dropout. It shares the other parameters."""
+    replacements: dict[int, object] = {id(parameter): parameter for parameter in network.parameters()}
+    for layer in network.modules():
+        if type(layer) is nn.Linear:
+            replacements[id(layer)] = PackedLinear(layer, rows)
+        elif isinstance(layer, nn.Dropout):
+            replacements[id(layer)] = lambda values: values
+    return deepcopy(network, replacements)

@@ -8,7 +8,7 @@ from ignite.engine import Events
 from monai.engines import Evaluator
 from torch import Tensor, nn
 
-from monai_climat.accelerate.onednn import fixed_weights
+from monai_climat.accelerate import accelerated
 from monai_climat.engines import distributed
 from monai_climat.engines.device import autocast, choose_device, choose_precision, place, to_device
 from monai_climat.engines.loader import BatchLoader
@@ -60,7 +60,7 @@ class FastEvaluator(Evaluator):
     def run(self, global_epoch: int = 1) -> dict[str, Tensor]:
         self.network.eval()
         # One region for all batches, so that the weights are cast and fused once.
-        with torch.no_grad(), autocast(self.device, self.precision), fixed_weights():
+        with torch.no_grad(), autocast(self.device, self.precision), accelerated(self.network):
             if len(self.data_loader):
                 super().run(global_epoch)
             else:

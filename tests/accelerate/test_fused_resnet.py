@@ -1,9 +1,8 @@
 import pytest
 import torch
 
-from monai_climat.accelerate import fused_resnet
-from monai_climat.accelerate.onednn import fixed_weights, has_kernels
-from monai_climat.engines import BatchLoader, FastEvaluator
+from monai_climat.accelerate import accelerated, fused_resnet, onednn
+from monai_climat.accelerate.onednn import has_kernels
 from monai_climat.networks.encoders.factory import make_encoder
 
 IMAGES = torch.rand(5, 1, 48, 40, generator=torch.Generator().manual_seed(0))
@@ -21,17 +20,8 @@ def trained_looking(name, **options):
 
 
 def evaluate(encoder, precision="float32"):
-    class Images:
-        __len__ = IMAGES.__len__
-
-        def __getitem__(self, rows):
-            return {"image": IMAGES[rows]}
-
-    def step(batch):
-        return {"features": encoder(batch["image"]).float()}
-
-    loader = BatchLoader(Images(), 3)
-    return FastEvaluator(network=encoder, step=step, val_data_loader=loader, device="cpu", precision=precision).run()
+    with torch.no_grad(), torch.autocast("cpu", enabled=precision == "bfloat16"), accelerated(encoder):
+        return torch.cat([encoder(batch).float() for batch in IMAGES.split(3)])
 
 
 @pytest.mark.parametrize(
@@ -48,27 +38,49 @@ def evaluate(encoder, precision="float32"):
     ],
 )
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.02)])
-def test_an_evaluator_gives_the_plain_features(name, options, fused, precision, tolerance, monkeypatch):
+def test_it_gives_the_plain_features(name, options, fused, precision, tolerance, monkeypatch):
     monkeypatch.setattr(fused_resnet, "PASS_PIXELS", 2 * 48 * 40)
     encoder, norms = trained_looking(name, **options), []
     expected = encoder(IMAGES)
     encoder.model.bn1.register_forward_hook(lambda *_: norms.append(1))
-    assert (evaluate(encoder, precision)["features"] - expected).norm() < tolerance * expected.norm()
+    assert (evaluate(encoder, precision) - expected).norm() < tolerance * expected.norm()
     assert precision != "float32" or bool(norms) != fused
 
 
 def test_each_evaluation_sees_the_newest_weights_and_changes_none():
     encoder = trained_looking("resnet18")
-    first = evaluate(encoder)["features"]
+    first = evaluate(encoder)
     encoder.model.conv1.weight.data.neg_()
     expected = encoder(IMAGES)
     assert not torch.allclose(first, expected, atol=0.1)
-    torch.testing.assert_close(evaluate(encoder)["features"], expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(evaluate(encoder), expected, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(encoder(IMAGES), expected)
 
 
 def test_gradients_still_reach_the_weights_when_they_are_asked_for():
     encoder = trained_looking("resnet18")
-    with fixed_weights():
+    with accelerated(encoder):
         encoder(IMAGES).sum().backward()
     assert encoder.model.conv1.weight.grad.any()
+
+
+def missing(*arguments):
+    raise AttributeError("no such operator")
+
+
+@pytest.mark.parametrize("operator", [missing, lambda values, *arguments: values], ids=["gone", "changed"])
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_network_s_own_code_runs_if_a_private_operator_fails(monkeypatch, operator, precision):
+    encoder = trained_looking("resnet18")
+    with torch.autocast("cpu", enabled=precision == "bfloat16"):
+        expected = torch.cat([encoder(batch).float() for batch in IMAGES.split(3)])
+    monkeypatch.setattr(onednn, "_kernels_work", onednn._kernels_work.__wrapped__)
+    monkeypatch.setattr(torch.ops.mkldnn, "_convolution_pointwise", operator)
+    assert torch.equal(evaluate(encoder, precision), expected)
+
+
+def test_linear_layers_give_their_plain_results_and_are_left_as_they_were():
+    torch.manual_seed(0)
+    network = torch.nn.Sequential(torch.nn.Linear(40, 16), torch.nn.GELU(), torch.nn.Linear(16, 3, bias=False)).eval()
+    torch.testing.assert_close(evaluate(network, "bfloat16"), network(IMAGES), atol=0.02, rtol=0)
+    assert not any("forward" in vars(layer) for layer in network)

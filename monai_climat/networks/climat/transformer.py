@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from monai_climat.accelerate.onednn import compute_dtype, prepared, with_packed_linears
-
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
@@ -101,10 +99,7 @@ class TokenTransformer(nn.Module):
         return tokens
 
     def forward(self, tokens: Tensor, keep: int | None = None) -> Tensor:
-        blocks = self
-        if compute_dtype(tokens) == torch.bfloat16:
-            blocks = prepared(self, tokens, lambda: with_packed_linears(self, tokens.shape[:2].numel())) or self
-        return blocks.layers[-1](blocks.before_last(tokens), keep)
+        return self.layers[-1](self.before_last(tokens), keep)
 
     def attention(self, tokens: Tensor, keep: int) -> Tensor:
         """The last layer's attention from the first `keep` outputs to the inputs, class tokens left out."""

@@ -10,7 +10,6 @@ from monai.networks.blocks import Convolution
 from torch import Tensor, nn
 
 from monai_climat import plugins
-from monai_climat.accelerate import fused_resnet
 from monai_climat.errors import UserError, suggest
 from monai_climat.networks.weights import load_weights
 
@@ -67,7 +66,7 @@ class TimmEncoder(nn.Module):
             self.register_buffer(key, values.reshape(1, -1, 1, 1).clone())
 
     def forward(self, image: Tensor) -> Tensor:
-        features = fused_resnet.features(self.model, (image - self.mean) / self.std)
+        features = self.model.forward_features((image - self.mean) / self.std)
         if features.ndim == 3:  # batch, prefix tokens + patches, channels
             rows, columns = self.model.patch_embed.dynamic_feat_size(image.shape[2:])
             return features[:, -rows * columns :].transpose(1, 2).unflatten(2, (rows, columns))

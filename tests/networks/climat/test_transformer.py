@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import nn
 
-from monai_climat.accelerate.onednn import fixed_weights
+from monai_climat.accelerate import accelerated
 from monai_climat.networks.climat.transformer import TokenDropout, TokenLayer, TokenTransformer, fused_attention
 
 
@@ -32,11 +32,11 @@ def test_dropout_has_its_rate_in_every_position_and_keeps_the_mean(rate):
     assert TokenDropout(rate).eval()(torch.ones(4, 8)).min() == 1
 
 
-def test_with_fixed_weights_bfloat16_gives_the_float32_outputs():
+def test_accelerated_bfloat16_gives_the_float32_outputs():
     torch.manual_seed(0)
     blocks = TokenTransformer(32, num_tokens=5, class_tokens=2, depth=2, heads=4, mlp_width=16, dropout=0.5).eval()
     tokens = torch.randn(3, 5, 32)
     expected = blocks(tokens, keep=2)
-    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16), fixed_weights():
+    with torch.no_grad(), torch.autocast("cpu", torch.bfloat16), accelerated(blocks):
         for rows in (3, 1):
             torch.testing.assert_close(blocks(tokens[:rows], keep=2).float(), expected[:rows], atol=0.03, rtol=0)
