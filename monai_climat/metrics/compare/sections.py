@@ -73,18 +73,18 @@ def on_common_rows(sections: Sequence[Section]) -> list[Section]:
     """Cut each section to the rows that all have. Rows with one key but two truths are not the same rows."""
     first = sections[0]
     common = first.rows.index
-    for section in sections[1:]:
-        if section.classes != first.classes:
+    for other in sections[1:]:
+        if other.classes != first.classes:
             raise UserError(
-                f"{first.run} has the grades {', '.join(first.classes)} but {section.run} has {', '.join(section.classes)}. "
+                f"{first.run} has the grades {', '.join(first.classes)} but {other.run} has {', '.join(other.classes)}. "
                 "Compare runs that grade alike."
             )
-        common = common.intersection(section.rows.index)
+        common = common.intersection(other.rows.index)
     cut = [section.select(section.rows.index.get_indexer(common)) for section in sections]
-    for section in cut[1:]:
-        if differing := (section.rows["truth"].to_numpy() != cut[0].rows["truth"].to_numpy()).sum():
+    for other in cut[1:]:
+        if differing := (other.rows["truth"].to_numpy() != cut[0].rows["truth"].to_numpy()).sum():
             raise UserError(
-                f"{first.run} and {section.run} disagree on the truth in {differing} of their {len(common)} common rows. "
+                f"{first.run} and {other.run} disagree on the truth in {differing} of their {len(common)} common rows. "
                 "Compare runs on the same cohort, with the same tolerance."
             )
     return cut
