@@ -41,7 +41,7 @@ benchmarks: .venv/installed
 
 .venv/developing: pyproject.toml
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(INSTALL) ".[dev,bert,meteor]"
+	$(INSTALL) ".[dev,meteor]"
 	touch .venv/installed $@
 
 include plugins/monailabel/Makefile

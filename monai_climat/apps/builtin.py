@@ -25,7 +25,7 @@ def climat_checks() -> dict[str, str]:
 @hookimpl
 def climat_encoders() -> dict[str, str]:
     return {
-        "tiny": "monai_climat.networks.encoders.factory:TinyEncoder",
+        "tiny": "monai_climat.networks.encoders.monai_encoders:TinyEncoder",
         "shufflenet": "monai_climat.networks.encoders.shufflenet:make_shufflenet",
     }
 

@@ -1,8 +1,4 @@
-"""Three ways to get the next token's logits for B reports of K beams each. They agree, and differ only in speed.
-
-Each has `logits(tokens)` for the tokens so far [B, K, T], `follow(parents)` for when beam k carries on from beam
-`parents[b, k]`, and `drop(order)` for when only the reports `order` carry on.
-"""
+"""Three ways to compute the next token's logits for a batch of reports. They agree, and differ only in speed."""
 
 from contextlib import nullcontext
 
@@ -12,98 +8,111 @@ from torch import Tensor
 from monai_climat.accelerate.onednn import compute_dtype, has_kernels, with_packed_linears
 from monai_climat.networks.ekagen.decoder import Context, LayerCache, ReportDecoder
 
-SHAPE_STEP = 8  # tokens; a CPU compiles a bfloat16 kernel for each new shape, so the cache is read in few of them
+CACHE_GROWTH = 8  # tokens; a CPU compiles a bfloat16 kernel for each new shape, so the cache takes few shapes
 
 
 class UncachedSteps:
-    """Reads every report from its start at each step: the plain path against which the others are tested."""
+    """Reads every report from its start at each step. This is the plain path against which the others are tested."""
 
-    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, length: int) -> None:
-        self.decoder, self.context, self.beams = decoder, context, beams
+    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, max_length: int) -> None:
+        self.decoder = decoder
+        self.context = context
+        self.beams = beams
 
     def logits(self, tokens: Tensor) -> Tensor:
+        """The logits [batch, beams, vocabulary] of the token after `tokens` [batch, beams, length]."""
         context = Context(*(part.repeat_interleave(self.beams, 0) for part in self.context))
-        return self.decoder.head(self.decoder(tokens.flatten(0, 1), context)[:, -1]).unflatten(0, tokens.shape[:2])
+        states = self.decoder(tokens.flatten(0, 1), context)
+        return self.decoder.head(states[:, -1]).unflatten(0, tokens.shape[:2])
 
-    def follow(self, parents: Tensor) -> None:
-        """Nothing is kept for a beam."""
+    def reorder_beams(self, parents: Tensor) -> None:
+        """Note that beam k of report b now continues beam `parents[b, k]`."""
 
-    def drop(self, order: Tensor) -> None:
-        self.context = Context(*(part[order] for part in self.context))
+    def keep_reports(self, rows: Tensor) -> None:
+        """Note that only these reports carry on, in this order."""
+        self.context = Context(*(part[rows] for part in self.context))
 
 
-class CachedSteps:
-    """Keeps keys and values in a cache that is allocated once.
+class CachedSteps(UncachedSteps):
+    """Keeps the keys and values of earlier tokens in a buffer that is allocated once.
 
-    A report's beams share one cache, in which beam k writes step t to slot t * K + k, and each sees only its own
-    ancestors' slots. So choosing beams moves a small mask instead of the cache, and the image is read once.
+    A report's beams share one cache. Beam k writes step t to slot t * beams + k, and reads only its ancestors' slots.
+    Reordering the beams therefore moves a small attention bias instead of the cache.
     """
 
-    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, length: int) -> None:
-        dtype, self.beams = compute_dtype(context.memory), beams
-        self.packed = dtype == torch.bfloat16 and has_kernels(context.memory)
-        self.decoder = with_packed_linears(decoder, len(context.memory) * beams) if self.packed else decoder
-        self.context = Context(*(part.to(dtype, copy=True).contiguous() for part in context))  # `drop` moves its rows
-        self.image_maps = [layer.image_maps(dtype) for layer in decoder.layers]
-        like, heads = self.context.memory, decoder.layers[0].heads
-        batch, _, width = like.shape
-        room = like.new_zeros(len(decoder.layers), 2, batch, heads, length * beams, width // heads)
-        self.cache = [[part[:, :, :0] for part in layer] for layer in room]
-        self.visible = like.new_full((batch, beams, length * beams), -torch.inf)
-        self.lanes = torch.arange(beams, device=like.device)
-        self.own_slot = (self.lanes[:, None] == self.lanes).to(like).log()  # 0 on the diagonal, -inf elsewhere
+    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, max_length: int) -> None:
+        dtype = compute_dtype(context.memory)
+        batch, _, width = context.memory.shape
+        heads = decoder.layers[0].heads
+        self.image_projections = [layer.image_projections(dtype) for layer in decoder.layers]
+        self.is_packed = dtype == torch.bfloat16 and has_kernels(context.memory)
+        if self.is_packed:
+            decoder = with_packed_linears(decoder, batch * beams)
+        copies = (part.to(dtype, copy=True).contiguous() for part in context)  # `keep_reports` moves rows in place
+        super().__init__(decoder, Context(*copies), beams, max_length)
+
+        memory = self.context.memory
+        kv_buffer = memory.new_zeros(len(decoder.layers), 2, batch, heads, max_length * beams, width // heads)
+        self.cache = [[part[:, :, :0] for part in layer] for layer in kv_buffer]
+        self.attention_bias = memory.new_full((batch, beams, max_length * beams), -torch.inf)
+        self.beam_index = torch.arange(beams, device=memory.device)
+        self.own_slot_bias = memory.new_full((beams, beams), -torch.inf).fill_diagonal_(0)
 
     def logits(self, tokens: Tensor) -> Tensor:
-        length = tokens.shape[2]
-        if length % SHAPE_STEP == 1:
-            self._widen(min((length - 1 + SHAPE_STEP) * self.beams, self.visible.shape[2]))
-        with torch.inference_mode() if self.packed else nullcontext():  # autocast caches no weights in that mode
-            return self._step(tokens[:, :, -1], self.lanes.new_full((1,), length - 1))
+        position = tokens.shape[2] - 1
+        if position % CACHE_GROWTH == 0:
+            self._grow_cache(min((position + CACHE_GROWTH) * self.beams, self.attention_bias.shape[2]))
+        with torch.inference_mode() if self.is_packed else nullcontext():  # autocast caches no weights in that mode
+            return self._step(tokens[:, :, -1], self.beam_index.new_full((1,), position))
 
-    def follow(self, parents: Tensor) -> None:
-        self.visible.copy_(self.visible.gather(1, parents[..., None].expand_as(self.visible)))
+    def reorder_beams(self, parents: Tensor) -> None:
+        self.attention_bias.copy_(self.attention_bias.gather(1, parents[..., None].expand_as(self.attention_bias)))
 
-    def drop(self, order: Tensor) -> None:
-        moved = (order != torch.arange(len(order), device=order.device)).nonzero()[:, 0]
+    def keep_reports(self, rows: Tensor) -> None:
+        moved = (rows != torch.arange(len(rows), device=rows.device)).nonzero()[:, 0]
 
         def compact(tensor: Tensor) -> Tensor:
-            return tensor.index_copy_(0, moved, tensor[order[moved]])[: len(order)]
+            return tensor.index_copy_(0, moved, tensor[rows[moved]])[: len(rows)]
 
         self.context = Context(*map(compact, self.context))
         self.cache = [[compact(part) for part in layer] for layer in self.cache]
-        self.visible = compact(self.visible)
+        self.attention_bias = compact(self.attention_bias)
 
-    def _widen(self, used: int) -> None:
-        """Spread the cache over more of its room. The slots in use stay contiguous, or each product would copy them."""
+    def _grow_cache(self, slots: int) -> None:
+        """Spread the cache over more of its buffer. It stays contiguous, or every product would have to copy it."""
 
-        def widen(part: Tensor) -> Tensor:
-            batch, heads, before, width = part.shape
-            wider = part.as_strided((batch * heads * used * width,), (1,)).view(batch, heads, used, width)
-            wider[:, :, :before] = part.clone()
-            return wider
+        def grow(part: Tensor) -> Tensor:
+            batch, heads, old_slots, head_width = part.shape
+            grown = part.as_strided((batch * heads * slots * head_width,), (1,)).view(batch, heads, slots, head_width)
+            grown[:, :, :old_slots] = part.clone()
+            return grown
 
-        self.cache = [[widen(part) for part in layer] for layer in self.cache]
+        self.cache = [[grow(part) for part in layer] for layer in self.cache]
 
     def _step(self, newest: Tensor, position: Tensor) -> Tensor:
-        slots, used = position * self.beams + self.lanes, self.cache[0][0].shape[2]
-        self.visible.index_copy_(2, slots, self.own_slot.expand(len(newest), -1, -1))
-        visible, layers = self.visible[:, None, :, :used], zip(self.cache, self.image_maps, strict=True)
-        caches = [LayerCache(keys, values, slots, visible, maps) for (keys, values), maps in layers]
+        new_slots = position * self.beams + self.beam_index
+        self.attention_bias.index_copy_(2, new_slots, self.own_slot_bias.expand(len(newest), -1, -1))
+        bias = self.attention_bias[:, None, :, : self.cache[0][0].shape[2]]
+        caches = [
+            LayerCache(keys, values, new_slots, bias, projections)
+            for (keys, values), projections in zip(self.cache, self.image_projections, strict=True)
+        ]
         return self.decoder.head(self.decoder(newest, self.context, position=position, caches=caches))
 
 
 class GraphSteps(CachedSteps):
-    """Steps of one fixed shape, which on a GPU are recorded once as a CUDA graph and then replayed.
+    """Takes steps of one fixed shape, which a GPU records as a CUDA graph and replays. It has not been run on a GPU.
 
-    A small decoder's step is bound there by launching kernels, so finished reports keep their rows, unread.
+    Launching kernels is most of a small decoder's step there, so finished reports keep their rows and are not read.
     """
 
-    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, length: int) -> None:
-        super().__init__(decoder, context, beams, length)
-        self.rows = torch.arange(len(self.visible), device=self.lanes.device)
-        self.newest, self.position = self.lanes.new_zeros(len(self.rows), beams), self.lanes.new_zeros(1)
-        self._widen(self.visible.shape[2])
-        self.graph = self._record() if self.lanes.is_cuda else None
+    def __init__(self, decoder: ReportDecoder, context: Context, beams: int, max_length: int) -> None:
+        super().__init__(decoder, context, beams, max_length)
+        self.rows = torch.arange(len(context.memory), device=context.memory.device)
+        self.newest = self.rows.new_zeros(len(self.rows), beams)
+        self.position = self.rows.new_zeros(1)
+        self._grow_cache(max_length * beams)
+        self.graph = self._record() if self.rows.is_cuda else None
 
     def logits(self, tokens: Tensor) -> Tensor:
         self.newest.index_copy_(0, self.rows, tokens[:, :, -1])
@@ -114,26 +123,27 @@ class GraphSteps(CachedSteps):
             self.graph.replay()
         return self.output[self.rows]
 
-    def follow(self, parents: Tensor) -> None:
-        super().follow(self.lanes.repeat(len(self.visible), 1).index_copy_(0, self.rows, parents))
+    def reorder_beams(self, parents: Tensor) -> None:
+        super().reorder_beams(self.beam_index.repeat(len(self.newest), 1).index_copy_(0, self.rows, parents))
 
-    def drop(self, order: Tensor) -> None:
-        self.rows = self.rows[order]
+    def keep_reports(self, rows: Tensor) -> None:
+        self.rows = self.rows[rows]
 
     def _run(self) -> None:
         self.output = self._step(self.newest, self.position)
 
     def _record(self) -> torch.cuda.CUDAGraph:
-        """The warm-up writes only the first step's slots, which the first real step writes again.
+        """Warm up and record one step. The warm-up writes only the slots that the first real step writes again.
 
-        It also fills autocast's cache of weights, which the graph then reads: it must not outlive that context.
+        The graph reads the weights that autocast cached during the warm-up, so it must not outlive that context.
         """
-        with torch.cuda.device(self.lanes.device):
-            stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        with torch.cuda.device(self.rows.device):
+            stream = torch.cuda.Stream()
             stream.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(stream):
                 self._run()
             torch.cuda.current_stream().wait_stream(stream)
+            graph = torch.cuda.CUDAGraph()
             with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
                 self._run()
         return graph

@@ -11,4 +11,5 @@ from .ekagen.classifier import FindingClassifier as FindingClassifier
 from .ekagen.generator import ReportGenerator as ReportGenerator
 from .ekagen.knowledge import InstanceExpertKnowledge as InstanceExpertKnowledge
 from .ekagen.network import EKAGen as EKAGen
+from .encoders.factory import make_encoder as make_encoder
 from .encoders.shufflenet import ShuffleNet3D as ShuffleNet3D

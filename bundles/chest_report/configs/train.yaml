@@ -26,7 +26,6 @@ text_encoder: null          # a BERT, by hub name or folder, to embed the knowle
 adm: true                   # dim the image outside the regions behind its findings
 gid: frozen                 # the teacher that is distilled: frozen, moving (an average of the student) or none
 outline: auto               # learn and write a sentence for each finding first
-standard_wording: auto      # learn one wording of "the rest is normal", made of the cohort's sentences, for all others
 true_gate: auto             # train the generators on the true findings instead of the classifier's
 warm_start: auto            # the student starts from the teacher
 min_count: auto             # of training reports that hold a word, for it to be learned
@@ -46,14 +45,14 @@ tensorboard: false
 decoding: {}                # values of the inferer's arguments; the best combination on validation data is kept
 presets:
   default: {classifier: {name: resnet18, freeze: 2}, locator: none, backbone: none, image_size: 256, outline: true,
-    standard_wording: true, true_gate: true, warm_start: true, network_def: {image_noise: 1},
+    true_gate: true, warm_start: true, network_def: {image_noise: 1},
     batch_size: 32, learning_rate: 2.0e-3, classifier_learning_rate: 1.0e-3,
     decoding: {beams: [8], length_bonus: [0, 0.15, 0.3], no_repeat: [8]},
     stages: {generator: {schedule: cosine, clip_norm: 1, weight_decay: 0.05, backbone_share: 0.1}}}
   paper: {classifier: {name: swin_tiny_patch4_window7_224, size: 224}, locator: resnet34, image_size: 300,
     backbone: {name: resnet101, output_stride: 16, freeze: 2, freeze_norm: true},
     network_def: {width: 256, encoder_layers: 6, decoder_layers: 6, heads: 8, feedforward: 2048, image_noise: 0},
-    outline: false, standard_wording: false, true_gate: false, warm_start: false,
+    outline: false, true_gate: false, warm_start: false,
     batch_size: 8, max_epochs: 50, teacher_epochs: 50, learning_rate: 1.0e-4, classifier_learning_rate: 1.0e-4,
     decoding: {beams: [1], length_bonus: [0], no_repeat: [0]},
     stages: {generator: {schedule: step, clip_norm: 0.1, weight_decay: 1.0e-4}}}

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monai_climat.apps.reporting.standard_wording import StandardWording, subjects
 from monai_climat.data.reports.findings import FINDINGS, label_reports
 from monai_climat.data.reports.sentences import split_sentences
 from monai_climat.data.reports.text import Vocabulary, readable
@@ -44,17 +43,6 @@ class Corpus:
     def plain(self, row: int) -> list[int]:
         """A report's tokens in the order in which they were written."""
         return [token for sentence in self.reports[row] for token in sentence.tokens]
-
-    def standardised(self, train: np.ndarray, references: Sequence[str]) -> "Corpus":
-        """With each report's statements of normality replaced by the standard ones, where there are any."""
-        routine = [sentence for row in train for sentence in self.reports[row] if not sentence.findings]
-        wording, by_text = StandardWording((s.text for s in routine), references), {s.text: s for s in routine}
-        reports = []
-        for report, findings in zip(self.reports, self.findings, strict=True):
-            own = [sentence for sentence in report if sentence.findings or not subjects(sentence.text)]
-            standard = [by_text[text] for text in wording(findings)]
-            reports.append(own + standard if report and standard else report)
-        return Corpus(self.vocabulary, reports, self.findings)
 
     def outline(self, train: np.ndarray) -> dict[str, Any]:
         """The config of a `ReportOutline` with the findings that these reports state often enough."""

@@ -26,7 +26,6 @@ from monai_climat.networks.ekagen.bert import embed_sentences
 # For each stage: the optimiser steps that it needs, and the fewest and most epochs in which to take them.
 STEPS = {"classifier_epochs": (380, 5, 30), "teacher_epochs": (900, 6, 60), "max_epochs": (250, 3, 25)}
 FINE_TUNING = {
-    "standard_wording": False,
     "learning_rate": 2e-4,
     "classifier_learning_rate": 5e-5,
     "validate": {"stopping": {"score_start": True}},

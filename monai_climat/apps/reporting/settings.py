@@ -25,7 +25,6 @@ class ReportSettings(TrainingSettings):
     adm: bool
     gid: Literal["frozen", "moving", "none"]
     outline: bool | Auto
-    standard_wording: bool | Auto
     true_gate: bool | Auto
     warm_start: bool | Auto
     min_count: PositiveInt | Auto

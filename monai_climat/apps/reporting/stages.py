@@ -40,8 +40,6 @@ class Stages:
         )
         corpus, outline = plan.corpus, self.config["train#inferer"].outline
         self.train, self.val = (rows[[bool(corpus.reports[row]) for row in rows]] for rows in (plan.train, plan.val))
-        if self.config["standard_wording"]:
-            corpus = corpus.standardised(self.train, plan.seen.frame["report"][self.train].tolist())
         self.tokens = corpus.targets(outline, self.train, network.decoder.max_length)
         found = plan.seen.findings[:, :-1]
         self.labels = torch.tensor(np.column_stack([found, ~found.any(axis=1)]))

@@ -1,7 +1,6 @@
-"""The language generation model of EKAGen: from what it is shown of an image, and a gate, to the next words."""
+"""The language model of EKAGen, which predicts a report's next words from an image and its findings."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,23 +11,35 @@ from monai_climat.networks.climat.transformer import TokenLayer
 from monai_climat.networks.ekagen.decoder import Context, ReportDecoder
 from monai_climat.networks.ekagen.knowledge import InstanceExpertKnowledge
 
-POSITION_GRID = 8
+POSITION_GRID = 8  # the side of the grid of learned positions, which is resized to that of the features
 
 
 class ReportGenerator(nn.Module):
-    """A transformer encoder over image features and a decoder with expert knowledge: the teacher, or the student.
+    """A transformer encoder over image features, and a decoder with expert knowledge. It is the teacher or the student.
 
     Args:
-        backbone: maps a view to a grid of `channels` features. An identity when the views are features already.
-        channels: the backbone's number of features.
+        backbone: maps the generator's input to a grid of features. It is an identity if the input is features already.
+        channels: the number of channels that the backbone gives.
         vocab_size: the number of tokens.
-        num_findings: the length of a gate.
-        image_noise: in training, one random vector of this spread is added to all of an image's patches. Features that
-            never change would otherwise identify each training study, and its report would be learned by heart.
+        num_findings: the length of a gate, which says for each finding whether it is on.
+        width: the width of the transformer.
+        encoder_layers: the number of layers over the image's patches.
+        decoder_layers: the number of layers over the report's tokens.
+        heads: the number of attention heads.
+        feedforward: the hidden width of each feed-forward block.
+        dropout: the dropout rate.
+        image_noise: the spread of a random vector that is added to all of an image's patches in training. Features
+            that never change would otherwise identify each training study, and its report would be learned by heart.
+        max_length: the most tokens in a report.
         knowledge: "rks", "pks" or "none".
-        gating: whether each image gets the knowledge of its own findings only, or all of it.
-        pooling: how the findings' entries become one vector: "concat" (and a linear map) or "mean".
-        knowledge_width: the length of an entry, if they come from a separate text encoder such as BERT.
+        gating: whether each image gets only the knowledge of its own findings, or all of it.
+        pooling: how the findings' entries are joined: "concat" or "mean". A linear map follows either.
+        knowledge_width: the length of an entry, if the entries come from a separate text encoder such as BERT.
+
+    Example:
+        >>> generator = ReportGenerator(nn.Identity(), channels=32, vocab_size=50, knowledge="none")
+        >>> generator(torch.rand(1, 32, 7, 7), torch.tensor([[1, 7, 8]]), gate=torch.zeros(1, 14)).shape
+        torch.Size([1, 3, 50])
     """
 
     def __init__(
@@ -56,23 +67,35 @@ class ReportGenerator(nn.Module):
         require_choice("pooling", pooling, ("concat", "mean"))
         if width % heads:
             raise UserError(f"width must be a multiple of heads, but width is {width} and heads is {heads}.")
-        self.backbone, self.gating, self.pooling, self.image_noise = backbone, gating, pooling, image_noise
+        self.backbone = backbone
+        self.gating = gating
+        self.pooling = pooling
+        self.image_noise = image_noise
         self.project = nn.Sequential(nn.Linear(channels, width), nn.LayerNorm(width))
-        self.positions = nn.Parameter(_waves(width))
-        layers = (TokenLayer(width, heads, feedforward, dropout) for _ in range(encoder_layers))
+        self.positions = nn.Parameter(_plane_waves(width))
+        layers = [TokenLayer(width, heads, feedforward, dropout) for _ in range(encoder_layers)]
         self.transformer = nn.Sequential(*layers, nn.LayerNorm(width))
-        sizes: dict[str, Any] = {"width": width, "heads": heads, "feedforward": feedforward, "dropout": dropout}
         self.decoder = ReportDecoder(
-            vocab_size, layers=decoder_layers, max_length=max_length, with_knowledge=knowledge != "none", **sizes
+            vocab_size,
+            width=width,
+            layers=decoder_layers,
+            heads=heads,
+            feedforward=feedforward,
+            dropout=dropout,
+            max_length=max_length,
+            with_knowledge=knowledge != "none",
         )
         self.knowledge = None
         if knowledge != "none":
-            entry = knowledge_width or width
-            self.knowledge = InstanceExpertKnowledge(num_findings, entry, source=knowledge)
-            self.pool = nn.Linear(entry * (num_findings if pooling == "concat" else 1), width)
+            entry_width = knowledge_width or width
+            self.knowledge = InstanceExpertKnowledge(num_findings, entry_width, source=knowledge)
+            self.pool = nn.Linear(entry_width * num_findings if pooling == "concat" else entry_width, width)
 
     def forward(self, view: Tensor, tokens: Tensor, gate: Tensor) -> Tensor:
-        """The logits [B, T, vocabulary] of the token that follows each of `tokens` [B, T]."""
+        """The logits [batch, tokens, vocabulary] of the token that follows each of `tokens` [batch, tokens].
+
+        `view` is what the generator is shown of each image: the image itself or its features, whole or masked.
+        """
         return self.decoder.head(self.decoder(tokens, self.context(view, gate)))
 
     def context(self, view: Tensor, gate: Tensor) -> Context:
@@ -82,18 +105,15 @@ class ReportGenerator(nn.Module):
         patches = self.project(features.flatten(2).mT.to(positions.dtype)) + positions.flatten(2).mT
         if self.training and self.image_noise:
             patches = patches + self.image_noise * torch.randn_like(patches[:, :1])
-        memory = self.transformer(patches)
-        return self.decoder.context(memory, self._knowledge(gate)[:, None])
+        return self.decoder.context(self.transformer(patches), self._pooled_knowledge(gate)[:, None])
 
     @torch.no_grad()
     def embed(self, reports: Sequence[Sequence[int]]) -> Tensor:
-        """Each report's tokens as the mean of the decoder's own word embeddings [reports, width]."""
+        """Embed each report's tokens as the mean of the decoder's word embeddings. The result is [reports, width]."""
         words = self.decoder.words.weight
-        tokens = torch.tensor([token for report in reports for token in report], device=words.device)
-        starts = torch.tensor([0, *map(len, reports[:-1])], device=words.device).cumsum(0)
-        return functional.embedding_bag(tokens, words, starts, mode="mean")
+        return torch.stack([words[list(report)].mean(0) for report in reports])
 
-    def _knowledge(self, gate: Tensor) -> Tensor:
+    def _pooled_knowledge(self, gate: Tensor) -> Tensor:
         if self.knowledge is None:
             return self.positions.new_zeros(len(gate), 0)
         entries = self.knowledge(gate if self.gating else torch.ones_like(gate))
@@ -103,8 +123,8 @@ class ReportGenerator(nn.Module):
         return self.pool(entries.sum(1) / entries.any(2).sum(1, keepdim=True).clamp(min=1))
 
 
-def _waves(width: int) -> Tensor:
-    """A start for the learned positions [1, width, grid, grid]: random plane waves, so that neighbours are alike."""
+def _plane_waves(width: int) -> Tensor:
+    """Initial positions [1, width, grid, grid]. Random plane waves make neighbouring positions alike."""
     axis = torch.linspace(-1, 1, POSITION_GRID)
-    down, across, phase = 2 * torch.randn(3, 1, width, 1, 1)
-    return torch.sin(down * axis[:, None] + across * axis + phase)
+    row_frequency, column_frequency, phase = 2 * torch.randn(3, 1, width, 1, 1)
+    return torch.sin(row_frequency * axis[:, None] + column_frequency * axis + phase)

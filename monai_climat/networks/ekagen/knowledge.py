@@ -16,7 +16,8 @@ class InstanceExpertKnowledge(nn.Module):
         RKS_c = the F(x), x in X_c, with the greatest cosine to PKS_c
         knowledge(gate)_c = gate_c * RKS_c
 
-    Both sets are buffers, so they travel in the state dict. A finding that no report has stays zero.
+    Both sets are buffers, so they travel in the state dict. A finding that no report has is zero. The module refuses
+    to run until it has been fitted, or has loaded the state of one that was.
 
     Args:
         num_findings: the number of findings.
@@ -35,8 +36,9 @@ class InstanceExpertKnowledge(nn.Module):
         super().__init__()
         require_choice("knowledge source", source, ("rks", "pks"))
         self.source = source
-        self.register_buffer("pks", torch.zeros(num_findings, width))
-        self.register_buffer("rks", torch.zeros(num_findings, width))
+        self.register_buffer("pks", torch.full((num_findings, width), torch.nan))
+        self.register_buffer("rks", torch.full((num_findings, width), torch.nan))
+        self._known_to_be_fitted = False
 
     @torch.no_grad()
     def fit(self, embeddings: Tensor, labels: Tensor) -> Tensor:
@@ -61,4 +63,15 @@ class InstanceExpertKnowledge(nn.Module):
 
     def forward(self, gate: Tensor) -> Tensor:
         """`gate` [batch, findings] gives [batch, findings, width], with zeros for the findings that are off."""
-        return gate.unsqueeze(-1) * getattr(self, self.source)
+        return gate.unsqueeze(-1) * self.entries()
+
+    def entries(self) -> Tensor:
+        """The set that is retrieved, with every finding on."""
+        entries = self.rks if self.source == "rks" else self.pks
+        if not self._known_to_be_fitted and entries.isnan().any():  # checked only once, since it stalls a GPU
+            raise UserError(
+                "The expert knowledge has not been fitted. Call its `fit` with embedded reports, load trained "
+                "weights, or build the network with knowledge='none'."
+            )
+        self._known_to_be_fitted = True
+        return entries

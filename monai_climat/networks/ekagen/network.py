@@ -11,7 +11,6 @@ from monai_climat.networks.ekagen.decoder import ReportDecoder
 from monai_climat.networks.ekagen.discriminative_map import DiscriminativeMap
 from monai_climat.networks.ekagen.generator import ReportGenerator
 from monai_climat.networks.encoders.factory import make_encoder
-from monai_climat.networks.encoders.frozen_layers import freeze_early_layers
 
 EncoderSpec = str | Mapping[str, Any]
 
@@ -47,7 +46,7 @@ class EKAGen(nn.Module):
         generator: sizes and the kind of knowledge; see `ReportGenerator`.
 
     Example:
-        >>> network = EKAGen(vocab_size=50, classifier="tiny", backbone="tiny", pretrained=False)
+        >>> network = EKAGen(vocab_size=50, classifier="tiny", backbone="tiny", pretrained=False, knowledge="none")
         >>> network(torch.rand(2, 1, 64, 64), torch.tensor([[1, 7, 8], [1, 9, 2]])).shape
         torch.Size([2, 3, 50])
     """
@@ -72,9 +71,8 @@ class EKAGen(nn.Module):
 
         def build(spec: EncoderSpec) -> tuple[nn.Module, int | None]:
             options: dict[str, Any] = {"name": spec} if isinstance(spec, str) else dict(spec)
-            size, stages, norm = (options.pop(key, None) for key in ("size", "freeze", "freeze_norm"))
-            encoder = make_encoder(in_channels=in_channels, pretrained=pretrained, **options)
-            return freeze_early_layers(encoder, stages=stages or 0, norm=bool(norm)), size
+            size = options.pop("size", None)
+            return make_encoder(in_channels=in_channels, pretrained=pretrained, **options), size
 
         def build_classifier(spec: EncoderSpec) -> FindingClassifier:
             encoder, size = build(spec)

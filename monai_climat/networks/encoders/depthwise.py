@@ -1,11 +1,12 @@
 """A 3 x 3 x 3 depthwise convolution with a fast backward pass on the CPU."""
 
 from itertools import product
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.autograd.function import FunctionCtx
 
 
 class DepthwiseConv3d(nn.Conv3d):
@@ -26,13 +27,13 @@ class DepthwiseConv3d(nn.Conv3d):
 
 class _Depthwise(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, stride: int) -> Tensor:
+    def forward(ctx: FunctionCtx, x: Tensor, weight: Tensor, stride: int) -> Tensor:
         ctx.save_for_backward(x, weight)
         ctx.stride = stride
-        return F.conv3d(x, weight, None, stride, 1, 1, len(weight))
+        return F.conv3d(x, weight, stride=stride, padding=1, groups=len(weight))
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
+    def backward(ctx: FunctionCtx, grad: Tensor) -> tuple[Tensor | None, Tensor | None, None]:
         x, weight = ctx.saved_tensors
         grad = grad.contiguous(memory_format=torch.channels_last_3d)
         for_input, for_weight, _ = ctx.needs_input_grad
@@ -73,6 +74,8 @@ def _weight_gradient(x: Tensor, weight: Tensor, grad: Tensor, stride: int) -> Te
         read = x[:, :, first * stride + offset :: stride][:, :, : grad.shape[2] - first]
         written = grad[:, :, first : first + read.shape[2]]
         planes.append(
-            torch.nn.grad.conv2d_weight(slices(read), weight[:, :, 0].shape, slices(written), stride, 1, 1, len(weight))
+            torch.nn.grad.conv2d_weight(
+                slices(read), weight[:, :, 0].shape, slices(written), stride, padding=1, groups=len(weight)
+            )
         )
     return torch.stack(planes, dim=2)

@@ -1,6 +1,7 @@
 """Fixing the early stages and the batch norms of a pretrained encoder."""
 
 from torch import Tensor, nn
+from torch.nn import functional
 
 from monai_climat.errors import UserError
 
@@ -9,23 +10,28 @@ class FrozenNorm(nn.BatchNorm2d):
     """A batch norm that keeps its statistics and weights, in training too."""
 
     def forward(self, features: Tensor) -> Tensor:
-        return nn.functional.batch_norm(
+        return functional.batch_norm(
             features, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
         )
 
 
-def freeze_early_layers(encoder: nn.Module, *, stages: int, norm: bool) -> nn.Module:
-    """Fix the weights of a timm encoder's first `stages` stages (the stem is one) and, with `norm`, its batch norms."""
-    if stages:
-        ends = [stage["module"] for stage in getattr(getattr(encoder, "model", None), "feature_info", [])]
-        if not 0 < stages <= len(ends):
-            raise UserError(f"freeze is {stages}, but this encoder has {len(ends)} stages that can be frozen.")
-        modules = list(encoder.model.modules())
-        last = list(encoder.model.get_submodule(ends[stages - 1]).modules())[-1]
-        for module in modules[1 : modules.index(last) + 1]:
-            for parameter in module.parameters(recurse=False):
-                parameter.requires_grad_(False)
-    for module in encoder.modules():
-        if norm and type(module) is nn.BatchNorm2d:
-            module.requires_grad_(False).__class__ = FrozenNorm
-    return encoder
+def freeze_stages(encoder: nn.Module, stages: int) -> None:
+    """Fix the weights of a timm encoder's first `stages` stages. A ResNet's stem counts as one."""
+    model = getattr(encoder, "model", None)
+    stage_ends = [stage["module"] for stage in getattr(model, "feature_info", [])]
+    if model is None or not 0 < stages <= len(stage_ends):
+        raise UserError(f"freeze is {stages}, but this encoder has {len(stage_ends)} stages that can be frozen.")
+    modules = list(model.modules())
+    last_frozen = list(model.get_submodule(stage_ends[stages - 1]).modules())[-1]
+    for module in modules[1 : modules.index(last_frozen) + 1]:
+        for parameter in module.parameters(recurse=False):
+            parameter.requires_grad_(False)
+
+
+def freeze_batch_norms(encoder: nn.Module) -> None:
+    """Replace each plain 2D batch norm by a `FrozenNorm` with the same values."""
+    for name, module in list(encoder.named_modules()):
+        if type(module) is nn.BatchNorm2d:
+            frozen = FrozenNorm(module.num_features, module.eps)
+            frozen.load_state_dict(module.state_dict())
+            encoder.set_submodule(name, frozen.requires_grad_(False))

@@ -120,9 +120,12 @@ def _read_weights(path: str | Path, own: dict[str, Tensor]) -> dict[str, Tensor]
         name = str(saved_name).removeprefix("module.")
         if not name.startswith(KINETICS_HEAD):
             found[".".join(KINETICS_NAMES.get(part, part) for part in name.split("."))] = value
-    for what, names in (("misses", own.keys() - found.keys()), ("has no use for", found.keys() - own.keys())):
-        if names:
-            raise UserError(f"Loading {path}, the network {what} {len(names)} tensors, such as {min(names)}. {remedy}")
+    if missing := own.keys() - found.keys():
+        raise UserError(f"{path}: the network misses {len(missing)} tensors, such as {min(missing)}. {remedy}")
+    if extra := found.keys() - own.keys():
+        raise UserError(
+            f"Loading {path}, the network has no use for {len(extra)} tensors, such as {min(extra)}. {remedy}"
+        )
     stem = "stem.0.weight"
     if own[stem].shape[1] == 1 and found[stem].shape[1:2] == (3,):
         found[stem] = found[stem].sum(dim=1, keepdim=True)

@@ -31,20 +31,6 @@ def test_findings_come_first_under_headings_that_the_reader_never_sees():
     assert corpus.targets(None, np.arange(4), 9)[0].tolist() == [1, *vocabulary.encode("The spine is straight."), 2]
 
 
-def test_standard_wording_keeps_a_reports_own_observations_and_never_contradicts_its_findings():
-    usual = "The heart is normal in size. The lungs are clear. There is no pleural effusion."
-    texts = [usual] * 9 + ["Heart size is within normal limits. Lungs clear."] * 3
-    texts += ["Old granuloma. Normal heart.", "Mild cardiomegaly. Clear lungs.", "Basal atelectasis. Normal heart."]
-    corpus = Corpus.encode(texts, label_reports(texts), Vocabulary.fit(texts, min_count=1), "rules")
-    reports = corpus.standardised(np.arange(len(texts)), texts).reports
-    assert [" ".join(sentence.text for sentence in report) for report in reports[-4:]] == [
-        usual,
-        f"Old granuloma. {usual}",
-        "Mild cardiomegaly. The lungs are clear. There is no pleural effusion.",
-        "Basal atelectasis. The heart is normal in size.",
-    ]
-
-
 def test_nothing_after_the_end_token_is_read():
     vocabulary = Vocabulary.fit(TEXTS, min_count=1)
     tokens = [*vocabulary.encode("No effusion."), Vocabulary.EOS, *vocabulary.encode("Mild cardiomegaly.")]
@@ -76,6 +62,8 @@ def test_calibrated_probabilities_get_half_the_best_f1_and_a_common_finding_its_
 def test_a_frozen_teachers_stored_states_give_its_loss_and_a_moving_teacher_follows_the_student():
     torch.manual_seed(0)
     student, teacher = (ReportGenerator(torch.nn.Identity(), 4, 9, width=8, feedforward=8).eval() for _ in range(2))
+    for generator in (student, teacher):
+        generator.knowledge.fit(torch.randn(14, 8), torch.eye(14))
     tokens, gate = torch.tensor([[1, 5, 6, 2]]), torch.ones(1, 14)
     batch = {"view": torch.rand(1, 4, 2, 2), "whole": torch.rand(1, 4, 2, 2), "tokens": tokens, "gate": gate}
     batch["teacher_states"] = teacher.decoder(tokens, teacher.context(batch["whole"], gate))

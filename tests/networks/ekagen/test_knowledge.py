@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from monai_climat.errors import UserError
-from monai_climat.networks import InstanceExpertKnowledge
+from monai_climat.networks import EKAGen, InstanceExpertKnowledge
 
 EMBEDDINGS = torch.tensor([[4.0, 0.0], [0.0, 4.0], [0.2, 0.1], [5.0, 5.0]])
 LABELS = torch.tensor([[1, 0, 0], [1, 1, 0], [1, 0, 0], [0, 1, 0]])
@@ -29,3 +29,13 @@ def test_a_gate_zeroes_the_findings_that_are_off_and_the_state_dict_holds_the_re
 def test_shapes_that_disagree_are_both_shown():
     with pytest.raises(UserError, match=r"\[4, 2\] and \[3, 3\]"):
         InstanceExpertKnowledge(3, 2).fit(EMBEDDINGS, LABELS[:3])
+
+
+def test_knowledge_that_was_never_fitted_refuses_to_run_even_after_a_round_trip():
+    knowledge = InstanceExpertKnowledge(3, 2)
+    knowledge.load_state_dict(InstanceExpertKnowledge(3, 2).state_dict())
+    with pytest.raises(UserError, match="has not been fitted"):
+        knowledge(torch.ones(1, 3))
+    network = EKAGen(8, classifier="tiny", pretrained=False)
+    with pytest.raises(UserError, match="has not been fitted"):
+        network(torch.rand(1, 1, 32, 32), torch.tensor([[1, 4]]))

@@ -12,16 +12,26 @@ from monai_climat import plugins
 from monai_climat.errors import UserError
 from monai_climat.networks.ekagen.bert import embed_sentences
 
-pytest.importorskip("tokenizers")
+pytest.importorskip("transformers")
 
-PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "no", "edema", "effusion", "##s", "."]
+PIECES = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "no", "edema", "effusion", "##s", ".", "[MASK]"]
 TEXTS = {"No Effusions.": [2, 4, 6, 7, 8, 3], "": [2, 3], "édema? " * 9: [2, 5, 1, 5, 1, 5, 1, 3]}
 WIDTH = 64
+CONFIG = {
+    "model_type": "bert",
+    "vocab_size": len(PIECES),
+    "hidden_size": WIDTH,
+    "intermediate_size": 16,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "max_position_embeddings": 8,
+}
 
 
 @pytest.fixture
 def weights(tmp_path):
     (tmp_path / "vocab.txt").write_text("\n".join(PIECES) + "\n")
+    (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     sizes = {"word": len(PIECES), "position": 8, "token_type": 2}
     shapes = {f"embeddings.{name}_embeddings.weight": (size, WIDTH) for name, size in sizes.items()}
     layer = {f"attention.{name}": (WIDTH, WIDTH) for name in ("self.query", "self.key", "self.value", "output.dense")}
@@ -53,7 +63,6 @@ def hidden_states(weights, ids, heads):
 
 
 def test_sentence_embeddings_ignore_padding(weights, tmp_path):
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "bert", "num_attention_heads": 4}))
     with pytest.raises(UserError, match="model.safetensors"):
         embed_sentences(list(TEXTS), tmp_path)
     old_names = {"bert." + name.replace("Norm.weight", "Norm.gamma"): value for name, value in weights.items()}
@@ -70,10 +79,12 @@ def test_chexbert_reads_its_heads_from_the_first_token(weights, tmp_path):
     for index, head in enumerate(heads):
         state |= {f"module.linear_heads.{index}.weight": head, f"module.linear_heads.{index}.bias": head[:, 0]}
     torch.save({"epoch": 1, "model_state_dict": state}, tmp_path / "chexbert.pth")
-    labels = plugins.get("labeller", "chexbert")(checkpoint=tmp_path / "chexbert.pth")(list(TEXTS))
-    firsts = [hidden_states(weights, ids, 1)[0] for ids in TEXTS.values()]
+    labels = plugins.get("labeller", "chexbert")(checkpoint=tmp_path / "chexbert.pth", device="cpu")(list(TEXTS))
+    firsts = [hidden_states(weights, ids, 4)[0] for ids in TEXTS.values()]
     assert labels.tolist() == [[[0, 1, 0, -1][(head @ x + head[:, 0]).argmax()] for head in heads] for x in firsts]
     assert set(labels.ravel()) == {-1, 0, 1}
+    elsewhere = plugins.get("labeller", "chexbert")(checkpoint=tmp_path / "chexbert.pth", device="meta")
+    assert elsewhere.bert.device.type == "meta"
 
 
 @pytest.mark.parametrize(
