@@ -84,9 +84,9 @@ def make_plan(config: Config, settings: ReportSettings, studies: Studies, run: R
     train, val = (np.flatnonzero(seen.frame["split"] == name) for name in ("train", "val"))
     config = _sized_to(config, len(train))
     texts = [training_text(report) for report in seen.frame["report"]]
-    vocabulary = (
-        start.vocabulary if start else Vocabulary.fit(map(texts.__getitem__, train), min_count=config["min_count"])
-    )
+    people = seen.frame["subject"].iloc[train]
+    fitted = Vocabulary.fit([texts[row] for row in train], people=people, min_count=config["min_count"])
+    vocabulary = start.vocabulary if start else fitted
     corpus = Corpus.encode(texts, seen.findings, vocabulary, settings.labeller)
     _check_corpus(corpus, seen, train, val)
     if not start:

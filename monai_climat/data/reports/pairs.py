@@ -7,7 +7,7 @@ import pandas as pd
 
 from monai_climat.data.cohort.identifiers import read_subjects
 from monai_climat.data.problems import at_rows, raise_problems
-from monai_climat.data.reports.finding_table import fill_unmentioned, read_findings
+from monai_climat.data.reports.finding_table import fill_unmentioned, read_findings, unused_columns
 from monai_climat.data.reports.findings import finding_columns
 from monai_climat.data.reports.studies import long_reports
 from monai_climat.data.tables.cells import plain_numbers, to_numbers
@@ -20,12 +20,16 @@ def read_pairs(path: Path) -> tuple[pd.DataFrame, np.ndarray]:
 
     A blank generated report is an empty one. A blank reference or a repeated study is refused.
     """
-    table, name = read_table(path, expected=["study", "reference", "generated"]), str(path)
+    name = str(path)
+    table = read_table(path, expected=["study", "reference", "generated"])
     if table.empty:
         raise UserError(f"{name} has no rows. Give one row for each study.")
     probabilities = list(finding_columns(table.columns, prefix="p_").values())
     table = plain_numbers(table, probabilities).assign(row=table.index)
     given, problems = read_findings(table, name)
+    problems += unused_columns(
+        table.columns, ["study", "subject", "reference", "generated", "unchecked", "row", *probabilities], name
+    )
     for column in ("study", "reference"):
         problems += at_rows(name, table[table[column].isna()], column, "the cell is blank.", "Fill or remove the row.")
     repeats = table[table["study"].duplicated() & table["study"].notna()]

@@ -1,9 +1,17 @@
-"""Rewriting a sentence so that it says only what one image can show, with no de-identification placeholder."""
+"""Rewriting a sentence so that it says only what one image can show, with no de-identification placeholder.
+
+The sentence is put in lower case, and lists of substitutions are applied in order. They leave markers in capitals:
+
+    XXXX   a placeholder or a date stood here
+    SINCE  a reference to an earlier study stood here; a clause that still has one at the end is dropped
+    STILL  a word such as "stable" stood before what follows
+    KEPT   a word such as "unchanged" was the predicate; "is KEPT" becomes "is present"
+"""
 
 import re
 from functools import lru_cache
 
-from monai_climat.data.reports.rule_labeller import sentence_findings
+from monai_climat.data.reports.rule_labeller import find_mentions, stated_findings
 
 Rules = list[tuple[re.Pattern[str], str]]
 
@@ -33,10 +41,20 @@ _FUNCTION_WORD = (
     rf"(?:{_PREPOSITION}|{_IS}|{_SEEN}|and|or|but|which|that|was|were|the|a|an|would|like|intact|normal|blunt\w+)"
 )
 
+# A template's field becomes a sentence: "effusion: none" is "no effusion".
+_ANSWERS = _rules(
+    (r"^([^:]+?) ?: ?(?:no|n|none|nil|absent|negative|not (?:seen|present))(?: seen)?$", r"no \1"),
+    (r"^([^:]+?) ?: ?(?:yes|y|present|positive)$", r"\1"),
+    (r"^nil ", "no "),
+    (r"\b(of|for): ", r"\1 "),
+)
+
 _COMPARISONS = _rules(
+    # References to an earlier study.
     (rf",? ?\b(?:(?:as|when) )?(?:compared (?:to|with)|in comparison (?:to|with)|relative to) {_EARLIER}", " SINCE"),
     (rf",? ?\b(?:and )?{_HOW}(?:similar to|as (?:{_SEEN} )?(?:on|in)|as) {_EARLIER}", ""),
     (rf"({_CHANGED}{_ASPECT}|creased|change) from {_EARLIER}", r"\1 SINCE"),
+    # A finding that has changed is still there.
     (rf"\b(?:larger|smaller|better|worse) than (?:on |in )?{_EARLIER}", "stable"),
     (rf"\b(is|are) {_HOW}(?:larger|smaller|better)(?=$|[,;])", r"\1 stable"),
     (rf"\b({_LESION} (?:is|are)) {_HOW}(?:in|de)creased(?=$|[,;])", r"\1 stable"),
@@ -47,6 +65,7 @@ _COMPARISONS = _rules(
     (r"^ ?SINCE,? |^(?:interval|interim) (?=(?:in|de)creased|worsening|improved)", ""),
     (r"^(?:there (?:is|has been) )?(?:\w+ )?(?:interval )?(?:improvement|worsening) (?:in|of) (?:the )?", "STILL "),
     (rf"({_CHANGED}{_ASPECT}|developed|change) SINCE", r"\1"),
+    # Words of change or sameness, as a second predicate, as the only predicate, and before a noun.
     (rf"\b{_SAME},? (?:and|but) (?=\w)", ""),
     (rf"(?:,? (?:and|but|which)|,) (?:{_IS} )?{_HOW}{_CHANGED}{_ASPECT}(?=$|[,;])", ""),
     (rf"\b(?:is|appears|remains|has) {_EVOLVED}", "is KEPT"),
@@ -54,7 +73,8 @@ _COMPARISONS = _rules(
     (rf" {_HOW}{_SAME}{_ASPECT}(?=$|[,;])", " KEPT"),
     (r",? (?:with no|without) (?:significant |interval )*change$", ""),
     (
-        rf"""^(?:there (?:is|has been) )?(?:no (?:\w+ ){{0,2}}change (?:in|of)|(?:interval )?
+        rf"""^(?:there (?:is|has been) )?(?:no (?:\w+ ){{0,2}}(?:change|decrease|increase|reduction|resolution
+        |improvement) (?:in|of)(?:(?: the)? (?:size|position) of)?|(?:interval )?
         (?:development|placement|insertion|redemonstration) of|again {_SEEN}(?: is| are)?
         |{_HOW}{_SAME} (?:appearance|position) of) (?:the |an? )?""",
         "STILL ",
@@ -72,7 +92,7 @@ _STILL_COMPARES = re.compile(
     rf"""(?-i:SINCE)|\b(?:stable|stability|unchanged|changed|interval|interim|again|previously|comparisons?|since|new|newly
     |persist\w*|redemonstrat\w+|improv\w+|worsen\w*|resol(?:v\w+|ution)|cleared|remov\w+|no\ longer|progress\w+
     |yesterday|today|(?:no|without|little)\ (?:\w+\ ){{0,2}}change(?!s)
-    |ha(?:s|ve)\ (?:been\ )?(?:\w+ly\ )?(?:\w+creased|advanced|moved
+    |ha(?:s|ve)\ (?:been\ )?(?:\w+ly\ )?(?:not\ )?(?:\w+creased|advanced|moved
     |developed|grown|withdrawn|pulled|exchanged|repositioned|extubated)|(?:in|de)creased?\ in\ size|(?:in|de)creasing
     |(?:prior|previous|preceding|earlier|recent|last|outside)(?:\ \w+)?\ {_EXAM}|(?:prior|previous|before|earlier)$
     |(?:from|to|than|on|with)\ (?:the\ )?(?:prior|previous)(?=[,;]|\ (?:and|with|there)\b)|dating\ back
@@ -89,6 +109,7 @@ _ONLY_ANATOMY = re.compile(
 )
 
 _PLACEHOLDERS = _rules(
+    # Stock phrases whose hidden word is known.
     (rf"{_GAP}(?:[ /-]+{_GAP})+", _GAP),
     (rf"\bx-{_GAP}", "x-ray"),
     (rf"\blymph {_GAP}", "lymph nodes"),
@@ -108,9 +129,11 @@ _PLACEHOLDERS = _rules(
     (rf"(?:(?<=, )|\bmost ){_GAP} (?!(?:\w+ )?(?:opacit|densit)|{_FUNCTION_WORD}\b|\w+ed\b)", "possibly "),
     (rf"\b(which (?:is|are)|most) {_GAP} (?=an? )", r"\1 possibly "),
     (rf"\b(size|lungs|{_IS}) {_GAP} (?=within|clear|normal)", r"\1 "),
+    # A hidden adjective, or a hidden place at the end, can go without harm.
     (rf"{_GAP} (?!{_FUNCTION_WORD}\b)(?=\w)", ""),
     (rf"(?<=\w)(?<!tip) (?!of|to){_PREPOSITION} (?:(?!{_FUNCTION_WORD}\b)\w+ |the |an? ){{0,4}}{_GAP}$", ""),
 )
+# The markers are removed, and articles and spacing mended.
 _TIDY = _rules(
     (r"(?-i:STILL )", ""),
     (r"\b(is|are) (?-i:KEPT)", r"\1 present"),
@@ -119,6 +142,7 @@ _TIDY = _rules(
     (r"\ba (?=[aeio]\w\w|8|1[18]\b)", "an "),
     (r" +([,;])", r"\1"),
 )
+# A sentence that starts or ends in mid-phrase.
 _BROKEN = re.compile(
     rf"(?:^|\b(?:{_PREPOSITION}|{_IS}|be|and|or|the|an?|no|most))$"
     r"|^(?:and|or|but|which|is|are)\b|\b(?:is|are) (?:of|and)\b",
@@ -133,12 +157,13 @@ def _apply(rules: Rules, text: str) -> str:
 
 
 def _unusable(clause: str) -> bool:
+    """Whether a clause still compares, still has a placeholder, or has nothing left to say."""
     emptied = ("KEPT" in clause or "STILL" in clause) and _ONLY_ANATOMY.fullmatch(clause)
     return bool(emptied or _GAP in clause or _STILL_COMPARES.search(clause))
 
 
-def _findings(sentence: str) -> set[int]:
-    return {index for index, _ in sentence_findings(sentence)}
+def _findings(sentence: str) -> set[str]:
+    return set(stated_findings(sentence))
 
 
 @lru_cache(maxsize=2**16)
@@ -150,7 +175,9 @@ def repair_sentence(sentence: str) -> str:
     >>> repair_sentence("Stable cardiomegaly"), repair_sentence("The XXXX are intact")
     ('cardiomegaly', '')
     """
-    original = _PLACEHOLDER.sub(_GAP, sentence.lower())  # From here on, capitals are markers.
+    original = _PLACEHOLDER.sub(_GAP, sentence.lower())
+    if find_mentions(original):
+        original = _apply(_ANSWERS, original)
     text = _apply(_COMPARISONS, original)
     if _GAP in text:
         text = _apply(_PLACEHOLDERS, text)
@@ -164,5 +191,7 @@ def repair_sentence(sentence: str) -> str:
         return ""
     kept = "".join(clause for clause in clauses if not _unusable(clause.strip(" ,;")))
     text = _apply(_TIDY, re.sub(r"^[,; ]*(?:with |and |but )?", "", kept))
-    stump = _ONLY_ANATOMY.fullmatch(text) or (kept != "".join(clauses) and re.match(rf"{_PREPOSITION} ", text))
-    return "" if stump or _BROKEN.search(text) or _findings(text) - _findings(original) else text
+    lost_its_subject = kept != "".join(clauses) and re.match(rf"{_PREPOSITION} ", text)
+    if lost_its_subject or _ONLY_ANATOMY.fullmatch(text) or _BROKEN.search(text):
+        return ""
+    return "" if _findings(text) - _findings(original) else text

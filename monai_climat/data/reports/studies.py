@@ -11,13 +11,15 @@ from monai_climat.data.cohort.identifiers import SPLITS, one_spelling, read_choi
 from monai_climat.data.cohort.splits import check_splits
 from monai_climat.data.cohort.visits import Cohort, Source
 from monai_climat.data.problems import Problem, at_rows, raise_problems
-from monai_climat.data.reports.finding_table import fill_unmentioned, merge_findings, read_findings
+from monai_climat.data.reports.finding_table import fill_unmentioned, merge_findings, read_findings, unused_columns
 from monai_climat.data.reports.findings import FINDINGS, Labeller, label_reports
+from monai_climat.data.reports.sections import about_the_image
 from monai_climat.data.tables.cells import TEXT, each, fold
 from monai_climat.data.tables.table import as_table, read_table, resolve_paths
 from monai_climat.errors import UserError
 
-COLUMNS = ["subject", "study", "image", "report", "site", "split", "row"]
+COLUMNS = ["subject", "study", "image", "report", "whole_report", "site", "split", "row"]
+TABLE_COLUMNS = ("subject", "study", "image", "report", "view", "site", "split", "dicom")
 VIEWS = {  # In order of preference.
     "PA": ("pa", "posteroanterior", "postero-anterior", "posterior-anterior", "pa erect"),
     "frontal": ("frontal", "front", "f"),
@@ -34,7 +36,8 @@ class Studies:
     """Studies sorted by subject and study.
 
     Attributes:
-        frame: subject, study, image (the absolute path of its frontal view), report, site, split and row.
+        frame: subject, study, image (the absolute path of its frontal view), report (its findings, or else its
+            impression), whole_report, site, split and row.
         given_findings: studies x 14 from the table's own columns: 1, 0, -1 (uncertain), or NaN where it has none.
         dropped: `item` (the study), `row` and `reason` for each study that cannot be used.
         images: the number of rows in the table.
@@ -81,12 +84,15 @@ def inspect_studies(source: Source, *, need_reports: bool = True) -> tuple[Studi
     given, unread = read_findings(table.assign(row=table.index), name)
     rows[list(FINDINGS)] = given
     rows = rows.dropna(subset=["subject", "study", "split", "view"])
+    problems += unused_columns(table.columns, TABLE_COLUMNS, name)
     problems += [*unread, *_disagreements(rows, name), *check_splits(Cohort.of_rows(name, rows))]
 
     # A study's first row is now its best view. The rest fill in whatever that row leaves blank.
     rows["rank"] = rows["view"].map(_RANKS).where(rows["image"] != "", len(_RANKS))
     rows = rows.sort_values(["subject", "study", "rank", "image", "row"])
     studies = rows.groupby("study", sort=False).first().reset_index().fillna({"report": "", "site": ""})
+    studies["whole_report"] = studies["report"]
+    studies["report"] = studies["report"].str[: limits.MAX_REPORT_CHARACTERS].map(about_the_image)
     studies["reason"] = np.select(
         [studies["image"] == "", studies["rank"] > _RANKS[""], (studies["report"] == "") & need_reports],
         ["no image", "no frontal view", "no report"],
@@ -112,7 +118,7 @@ def label_studies(studies: Studies, labeller: str | Labeller = "rules") -> np.nd
     given = studies.given_findings
     read = np.zeros(given.shape, dtype=bool)
     if (open_rows := np.isnan(given[:, :-1]).any(axis=1)).any():
-        reports = studies.frame["report"][open_rows]
+        reports = studies.frame["whole_report"][open_rows]
         if np.isnan(given).all() and getattr(labeller, "name", labeller) in ("rules", "chexbert"):
             _require_english(reports, studies.name)
         read[open_rows] = label_reports(reports, labeller)

@@ -1,25 +1,20 @@
 """Reports as a generator learns them and as a person reads them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
-from monai_climat.data.reports.findings import FINDINGS, PRESENT
+from monai_climat.data.reports.findings import DIFFERENTIAL, PRESENT, plain_name
 from monai_climat.data.reports.repair import repair_sentence
-from monai_climat.data.reports.rule_labeller import sentence_findings
+from monai_climat.data.reports.rule_labeller import stated_findings
+from monai_climat.data.reports.sections import about_the_image
 from monai_climat.data.reports.sentences import split_sentences
 
 _TOKEN = re.compile(r"[^\W_]+(?:(?:['-]|(?<=\d)[.,:/](?=\d))[^\W_]+)*|[.,;:()/%<>=+]")
 _CAPITALS = re.compile(
     r"\b(?:pa|ap|ct|mri|svc|ivc|picc|cabg|copd|chf|a?icd|ij|ng|et|ett|ekg|ecg|ac|tb|ards|dish|[ctls]\d{1,2})\b"
 )
-_PLAIN_NAMES = {
-    "enlarged_cardiomediastinum": "mediastinal enlargement",
-    "pleural_other": "pleural thickening or fibrosis",
-    "support_devices": "support device",
-}
-_JOINED = "##"
+_JOINED = "##"  # marks a piece that continues the token before it
 _MEASURES = [*"0123456789", *(_JOINED + piece for piece in [*"0123456789.", "cm", "mm"]), "cm", "mm", "x", "."]
 
 
@@ -63,15 +58,15 @@ def training_text(report: str) -> str:
     >>> training_text("Stable cardiomegaly. The XXXX are intact. A 1.5 cm nodule is again seen.")
     'Cardiomegaly. A 1.5 cm nodule is seen.'
     """
-    sentences = split_sentences(report)
-    kept = {index for sentence in sentences for index, _ in sentence_findings(repair_sentence(sentence))}
+    sentences = split_sentences(about_the_image(report))
+    kept = {finding for sentence in sentences for finding in stated_findings(repair_sentence(sentence))}
     learned = []
     for sentence in sentences:
         learned.append(sentence)
-        for index, state in sentence_findings(sentence):
-            if index not in kept:
-                kept.add(index)
-                name = _PLAIN_NAMES.get(FINDINGS[index], FINDINGS[index].replace("_", " "))
+        for finding, state in stated_findings(sentence).items():
+            if finding not in kept and state != DIFFERENTIAL:
+                kept.add(finding)
+                name = plain_name(finding)
                 learned.append(name if state == PRESENT else f"possible {name}")
     return _prose(learned)
 
@@ -98,6 +93,14 @@ class Vocabulary:
     """The words that a generator can write. There is no unknown-word token, so none can be written.
 
     Numbers are spelled digit by digit: every measurement can be written, and no date or record number is stored.
+
+    Args:
+        words: the words in the order of their ids, which start after those of PAD, BOS and EOS.
+
+    Example:
+        >>> vocabulary = Vocabulary.fit(["No edema.", "No edema."], people=["a", "b"], min_count=2)
+        >>> vocabulary.decode(vocabulary.encode("No edema."))
+        ['no', 'edema', '.']
     """
 
     PAD, BOS, EOS = 0, 1, 2
@@ -110,11 +113,18 @@ class Vocabulary:
         return len(self.words)
 
     @classmethod
-    def fit(cls, texts: Iterable[str], *, min_count: int = 3) -> "Vocabulary":
-        """Keep the words that occur in at least `min_count` texts, in alphabetical order."""
+    def fit(cls, texts: Iterable[str], *, people: Iterable[str] | None = None, min_count: int = 3) -> "Vocabulary":
+        """Keep the words that occur in the texts of at least `min_count` people, in alphabetical order.
+
+        `people` names the person of each text. Without it, every text is taken to be another person's.
+        """
+        texts_by_person = defaultdict(list)
+        for person, text in enumerate(texts) if people is None else zip(people, texts, strict=True):
+            texts_by_person[person].append(text)
         counts: Counter[str] = Counter()
-        for text in texts:
-            counts.update({piece for token in set(tokenize(text)) for piece in _pieces(token)})
+        for own_texts in texts_by_person.values():
+            tokens = set(tokenize(" ".join(own_texts)))
+            counts.update({piece for token in tokens for piece in _pieces(token)})
         return cls(sorted({word for word, count in counts.items() if count >= min_count}.union(_MEASURES)))
 
     def encode(self, text: str, *, max_length: int | None = None) -> list[int]:
@@ -126,8 +136,8 @@ class Vocabulary:
         for sentence in _sentences([*tokenize(text), "."]):
             known = [token for token in sentence if all(piece in self._ids for piece in _pieces(token))]
             if len(known) < len(sentence):
-                findings = sentence_findings(" ".join(sentence))
-                if not findings or findings != sentence_findings(" ".join(known)):
+                findings = stated_findings(" ".join(sentence))
+                if not findings or findings != stated_findings(" ".join(known)):
                     continue
             more = [self._ids[piece] for token in [*known, "."] for piece in _pieces(token)]
             if max_length is None or len(ids) + len(more) <= max_length:
@@ -141,8 +151,10 @@ class Vocabulary:
             if index == self.EOS:
                 break
             word = self.words[index]
+            if index in (self.PAD, self.BOS):
+                continue
             if not word.startswith(_JOINED):
-                tokens += [word] if index > self.EOS else []
+                tokens.append(word)
             elif tokens and tokens[-1][0].isalnum():
                 tokens[-1] += word.removeprefix(_JOINED)
         return tokens
@@ -151,5 +163,5 @@ class Vocabulary:
         return {"words": self.words[self.EOS + 1 :]}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Vocabulary":
+    def from_dict(cls, stored: Mapping[str, Sequence[str]]) -> "Vocabulary":
         return cls(stored["words"])

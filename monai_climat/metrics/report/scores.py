@@ -15,7 +15,7 @@ from monai_climat.metrics.report import text_overlap
 from monai_climat.metrics.report.clinical_efficacy import SCORES, clinical_efficacy, scores_by_finding
 from monai_climat.metrics.report.meteor import MeteorUnavailable, meteor_statistics
 from monai_climat.metrics.report.meteor import meteor as meteor_score
-from monai_climat.metrics.report.text_overlap import Words, scoring_words
+from monai_climat.metrics.report.text_overlap import Words, detokenise, scoring_words
 from monai_climat.metrics.report.verdict import give_verdict
 from monai_climat.metrics.resampling import Resamples, defined_mean, estimate
 
@@ -57,7 +57,7 @@ def score_reports(
         raise UserError("There are no reports to score.")
     references = predictions["reference"].fillna("").tolist()
     systems = [predictions["generated"].fillna("").tolist(), *map(list, (baselines or {}).values())]
-    read = label_reports([report for reports in (references, *systems) for report in reports], labeller)
+    read = label_reports([detokenise(report) for reports in (references, *systems) for report in reports], labeller)
     in_references, *stated = np.split(read, len(systems) + 1)
     truth = in_references if truth is None else np.asarray(truth, dtype=bool)
     reference_words = [scoring_words(report) for report in references]

@@ -10,6 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from monai_climat.data.reports.sections import about_the_image
+from monai_climat.data.reports.sentences import unwrap
+
 ORDERS = (1, 2, 3, 4)
 ROUGE_BETA = 1.2
 CIDER_SIGMA = 6.0
@@ -18,21 +21,43 @@ Words = list[str]
 Counts = Counter[tuple[str, ...]]
 
 _PUNCTUATION = re.compile(r"""[.,?;*!%^&_+():<=>@\[\]{}"'/\\]""")
+_SPECIAL_TOKEN = re.compile(
+    r"</?(?:s|pad|bos|eos|sos|sep|cls|start|end)>|\[(?:pad|bos|eos|sep|cls)\]|<\|\w+\|>", re.IGNORECASE
+)
+_SUBWORD_GAP = re.compile(r" ##|@@ |(?<=\w) (?=[-/'] \w)|(?<=\w [-/']) (?=\w)")
+_SPLIT_DECIMAL = re.compile(r"(?<=\d) ?\. (?=\d+ ?[cm]m\b)")
+
+
+def detokenise(report: str) -> str:
+    """A report without what a tokeniser leaves behind: special tokens, word pieces, and spaces within words.
+
+    >>> detokenise("<s>a left - sided pneumo ##thorax</s><pad>")
+    'a left-sided pneumothorax'
+    """
+    text = _SPECIAL_TOKEN.sub(" ", report)
+    if marker := re.search("[▁Ġ]", text):  # Pieces that mark the starts of words, and not their continuations.
+        text = text.replace(" ", "").replace(marker[0], " ")
+    if text.islower():  # With capitals, "1. 5 mm nodule" is an item of a list.
+        text = _SPLIT_DECIMAL.sub(".", text)
+    return _SUBWORD_GAP.sub("", text).strip()
 
 
 def scoring_words(report: str) -> list[str]:
     """A report cleaned the R2Gen way: lower case, no list numbers or punctuation, a "." after each sentence.
 
+    Of a whole report, the findings are taken, or else the impression.
     Text that is already in that form is left alone. This form is for scoring only: "1.5 cm" becomes "15 cm".
 
     >>> " ".join(scoring_words("1. No effusion, or edema. 2. A left-sided 1.5 cm nodule"))
     'no effusion or edema . a left-sided 15 cm nodule .'
     """
+    report = about_the_image(detokenise(report))
     words = report.split()
     text = " ".join(words)
     marked = any(_PUNCTUATION.search(word) for word in words if word not in (".", "<unk>"))
-    if not words or ("." in words and text == text.lower() and not marked):
+    if not words or ("." in words and text == text.lower() and not marked and words[0] != "-"):
         return words
+    text = unwrap(report)
     text = re.sub(r"\.? [2-5]\. ", ". ", re.sub(r"\.+", ".", text).replace("1. ", ""))
     return [word for part in text.lower().split(". ") for word in (*_PUNCTUATION.sub("", part).split(), ".")]
 

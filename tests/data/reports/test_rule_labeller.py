@@ -65,6 +65,56 @@ CASES = {
     "No effusion.Cardiomegaly.": "cardiomegaly",
     "Possible edema. Edema is present. No edema.": "edema",
     "": "",
+    # Lines and lists
+    "NO EDEMA\nRIGHT PLEURAL EFFUSION\nCARDIOMEGALY": "pleural_effusion cardiomegaly",
+    "no acute disease\nfracture of a left rib": "fracture",
+    "LUNGS: No edema\nHEART: Enlarged": "cardiomegaly",
+    "NO EDEMA.RIGHT PNEUMOTHORAX.": "pneumothorax",
+    "(1) no edema (2) right effusion": "pleural_effusion",
+    "1.No edema\n2.Right effusion": "pleural_effusion",
+    "-no edema\n-right effusion": "pleural_effusion",
+    "• No edema • Right effusion": "pleural_effusion",
+    "No signs of\nEdema.": "",
+    "No evidence of:\n- edema\n- effusion\nCardiomegaly": "cardiomegaly",
+    "The lungs are clear. There is no visible\npneumothorax. No displaced rib\nfracture.": "",
+    # Templates
+    "Edema:none.": "",
+    "Edema - none, effusion - small": "pleural_effusion",
+    "Edema: No, Effusion: Yes, Fracture: No": "pleural_effusion",
+    "Edema\tNo\nEffusion\tYes": "pleural_effusion",
+    "Edema (-), effusion (+)": "pleural_effusion",
+    "Edema? No. Fracture? Yes.": "fracture",
+    "Edema:\nNone\nPneumothorax:\nEffusion:\nSmall": "pleural_effusion",
+    "Tubes and lines: None.": "",
+    "Effusion: There is no effusion.": "",
+    "Effusion: no change.": "pleural_effusion",
+    "Left effusion: no pneumothorax.": "pleural_effusion",
+    # How far a negation reaches
+    "No pneumothorax after placement of a catheter.": "support_devices",
+    "No pneumothorax after chest tube removal.": "",
+    "No pneumothorax, drain in place.": "support_devices",
+    "No kink in the catheter.": "support_devices",
+    "No evidence of the pneumothorax.": "",
+    "No enlargement of the heart.": "",
+    "The edema has increased and the effusion has resolved.": "edema",
+    "Edema has increased and effusion has resolved.": "edema",
+    "Small effusion, pneumothorax resolved.": "pleural_effusion",
+    "The effusion persists after the drain was removed.": "pleural_effusion",
+    "Removal of the drain has left a small pneumothorax.": "pneumothorax",
+    "No interval decrease in size of left effusion.": "pleural_effusion",
+    "No resolution of the edema.": "edema",
+    "The drain hasn't been removed.": "support_devices",
+    "The lungs don't show consolidation.": "",
+    "Nil effusion.": "",
+    "An effusion cannot be identified.": "",
+    "The mediastinum is not widened and edema is present.": "edema",
+    "No acute change, bibasilar atelectasis.": "atelectasis",
+    "No acute change, effusion or pneumothorax.": "",
+    # Whole reports
+    "INDICATION: Pneumonia.\nFINDINGS: Clear lungs.\nIMPRESSION: Cardiomegaly.": "cardiomegaly",
+    "History: heart failure. Findings: Left effusion. Recommendation: CT for nodules.": "pleural_effusion",
+    "CLINICAL HISTORY\nFracture\nFINDINGS\nEdema": "edema",
+    "Reason for exam: pneumonia.\nLeft effusion.": "pleural_effusion",
 }
 
 
@@ -92,4 +142,4 @@ def test_cleaned_text_gets_the_same_findings():
 @settings(derandomize=True, max_examples=100, deadline=None)
 @given(st.lists(st.sampled_from(sorted({word for case in CASES for word in case.split()})) | st.text(max_size=4)))
 def test_any_text_gets_valid_labels(words):
-    assert set(RuleLabeller()([" ".join(words)]).ravel()) <= {-1, 0, 1}
+    assert set(RuleLabeller()([" ".join(words)]).ravel()) <= {-2, -1, 0, 1}

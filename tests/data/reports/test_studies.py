@@ -71,6 +71,22 @@ def test_the_tables_own_findings_win_by_name(read):
     assert findings(studies) == [["pleural_effusion", "fracture"], ["no_finding"], ["edema"]]
 
 
+def test_findings_are_read_under_their_other_names_and_other_columns_are_named(read, capsys):
+    studies = read(
+        "subject,image,report,Effusion,Nodule,Mass,Pulmonary Oedema,Hernia,age",
+        "1,1.png,Clear.,1,1,0,0,1,50",
+        "2,2.png,Clear.,0,0,1,1,0,60",
+    )
+    assert findings(studies) == [["lung_lesion", "pleural_effusion"], ["lung_lesion", "edema"]]
+    assert "not used: 'hernia', 'age'." in capsys.readouterr().err
+
+
+def test_of_a_whole_report_the_findings_are_learned_and_the_impression_is_labelled_too(read):
+    studies = read("subject,image,report", '1,1.png,"HISTORY: Edema.\nFINDINGS: An opacity.\nIMPRESSION: Pneumonia."')
+    assert studies.frame["report"].tolist() == ["An opacity."]
+    assert findings(studies) == [["lung_opacity", "pneumonia"]]
+
+
 def test_in_a_column_of_ticks_a_blank_is_absent(read):
     studies = read("subject,study,image,report,edema", "1,1,1.png,Clear.,yes", "2,2,2.png,Edema.,")
     assert findings(studies) == [["edema"], ["no_finding"]]

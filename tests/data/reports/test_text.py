@@ -32,6 +32,12 @@ REPAIRS = {
     "Discussed with Dr. Nobody by phone. Imaged on 01/02/2020 at [**Place 1**].": "",
     "1. NO EFFUSION. 2. PICC TIP IN THE SVC. 3. No effusion.": "No effusion. PICC tip in the SVC.",
     "": "",
+    "NO EDEMA\nLEFT EFFUSION": "No edema. Left effusion.",
+    "1) No edema 2) Left effusion": "No edema. Left effusion.",
+    "No signs of\nEdema.": "No signs of edema.",
+    "Edema: No, Effusion - none, Fracture? Yes": "No edema. No effusion. Fracture.",
+    "No decrease in the size of the left effusion.": "Left effusion.",
+    "INDICATION: Pneumonia.\nFINDINGS: The lungs are clear.\nIMPRESSION: Normal.": "The lungs are clear.",
 }
 MEASURED = "A 1.25 x 3 cm nodule (left-sided), at T10-T11 and the 7th rib; scar and/or fat, 50%."
 
@@ -58,6 +64,13 @@ def test_the_stored_vocabulary_holds_only_common_words():
     assert stored["words"] == sorted(stored["words"])
     assert not re.search(r"nobody|\d\d|unk", " ".join(stored["words"]))
     assert Vocabulary.from_dict(stored).encode(texts[0]) == vocabulary.encode(texts[0])
+
+
+def test_the_vocabulary_counts_people_and_not_reports():
+    texts = ["Zebulon has clear lungs."] * 3 + ["Clear lungs."] * 2
+    words = Vocabulary.fit(texts, people=["a", "a", "a", "b", "c"]).words
+    assert "lungs" in words
+    assert "zebulon" not in words
 
 
 def test_a_rare_word_costs_its_sentence_but_neither_loses_nor_invents_a_finding():

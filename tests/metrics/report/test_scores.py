@@ -48,6 +48,22 @@ def test_every_row_is_scored_even_if_empty():
     assert score([""] * 40)["bleu_1"] == 0
 
 
+@pytest.mark.parametrize(
+    "generated",
+    [
+        "<s>A left-sided 1.5 cm nodule. No pneumothorax.</s><pad><pad>",
+        "[CLS] a left - sided 1 . 5 cm nod ##ule . no pneumo ##thorax . [SEP]",
+        "▁A ▁left - sided ▁1 . 5 ▁cm ▁nod ule . ▁No ▁pneumothorax .<|endoftext|>",
+        "- A left-sided 1.5 cm nodule\n- No pneumothorax",
+        "INDICATION: Edema.\nFINDINGS: A left-sided 1.5 cm nodule. No pneumothorax.",
+    ],
+)
+def test_a_perfect_report_scores_one_however_it_is_laid_out(generated):
+    pairs = pd.DataFrame({"reference": ["A left-sided 1.5 cm nodule. No pneumothorax."], "generated": [generated]})
+    scores = score_reports(pairs, meteor=False, resamples=0)
+    assert (scores["bleu_4"], scores["rouge_l"], scores["clinical_f1_micro"]) == pytest.approx((1, 1, 1))
+
+
 def test_auroc_and_given_truth():
     rng = np.random.default_rng(0)
     truth, probability = rng.random((40, 14)) < 0.3, rng.random(40).round(1)
