@@ -1,6 +1,5 @@
 """Cut one knee out of a whole film."""
 
-import math
 from collections.abc import Hashable
 
 import numpy as np
@@ -8,7 +7,7 @@ from monai.config import KeysCollection
 
 from monai_climat.data.images.radiograph import Radiograph
 from monai_climat.data.knees.localiser import knees_on
-from monai_climat.data.knees.regions import cut_knee, pixel_aspect
+from monai_climat.data.knees.regions import resample_region, stretch_region
 from monai_climat.errors import UserError
 from monai_climat.transforms.warp import Data, Warpd, side_of
 
@@ -54,14 +53,5 @@ class CutKneed(Warpd):
             return image.pixels, np.eye(3)
         if side not in knees:
             raise UserError("shows both knees, but no side is given. Give the side, L or R.")
-        knee = knees[side]
-        pixels = np.repeat(cut_knee(image, knee, self.size)[None], len(image.pixels), axis=0)
-
-        cos = math.cos(math.radians(knee.angle))
-        sin = math.sin(math.radians(knee.angle))
-        step = knee.width / self.size
-        linear = np.diag([step / pixel_aspect(image), step]) @ [[cos, sin], [-sin, cos]]
-        to_source = np.eye(3)
-        to_source[:2, :2] = linear
-        to_source[:2, 2] = np.array([knee.y, knee.x]) - 0.5 - linear @ np.full(2, (self.size - 1) / 2)
-        return pixels, to_source
+        region, to_source = resample_region(image, knees[side], (self.size, self.size))
+        return np.repeat(stretch_region(region)[None], len(image.pixels), axis=0), to_source

@@ -8,26 +8,30 @@ so exposure and contrast do not. The match is tried at every position and over a
 import math
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
+from scipy import ndimage
 
 from monai_climat.data.images.radiograph import resize
 
-WIDTH = 48  # pixels across the tibia at which every size is matched
-SIZE_STEP = 1.12
+WIDTH = 48  # the image is scaled so that the tibia that is sought is this many pixels wide
+MARGIN = WIDTH * 2 // 3  # pixels that the outline reaches from its centre
+SIZE_STEP = 1.12  # the ratio of one size that is tried to the one before
+MATCHES_PER_SIZE = 4
 DIRECTIONS = 8  # over half a turn; the other half are their negatives
 TILT = 2  # pixels that each half of the joint may slide up or down
-CLUTTER = 0.4  # weight of the level edges that should not be there
-FEWEST_PIXELS = 30  # across a tibia that can still be recognised
-TALLEST = 8  # times its width that an image can be high, and still be a film of legs
-MARGIN = WIDTH * 2 // 3
+CLUTTER_WEIGHT = 0.4
+MIN_TIBIA_PIXELS = 30  # a narrower tibia cannot be recognised
+MAX_HEIGHT = 8  # in image widths; a taller image is no film of legs
 
 
 @dataclass(frozen=True)
 class Part:
-    """A stretch of outline on the joint's right half, in tibial widths from the plateau's centre, with y down.
+    """A stretch of outline on the joint's right half.
 
-    Bone lies to the right of someone walking along `path` on the screen. `slack` is in pixels, (x, y).
+    `path` is (x, y) in tibial widths from the plateau's centre, with y down. Bone lies to the right of someone who
+    walks along it on the screen. The part may slide by `slack` pixels in x and y.
     """
 
     path: tuple[tuple[float, float], ...]
@@ -63,78 +67,83 @@ def find_joints(plane: np.ndarray, smallest: float, largest: float, *, aspect: f
     `aspect` is a pixel's height over its width.
     """
     rows, columns = plane.shape
-    smallest = max(smallest, FEWEST_PIXELS / columns)
-    if smallest > largest or rows * aspect > TALLEST * columns:
+    smallest = max(smallest, MIN_TIBIA_PIXELS / columns)
+    if smallest > largest or rows * aspect > MAX_HEIGHT * columns:
         return []
-    level, matches = plane, []
+    joints = []
     for step in range(math.ceil(math.log(largest / smallest, SIZE_STEP)) + 1):
-        across = round(WIDTH / (smallest * SIZE_STEP**step))
-        down = max(2, round(across * rows * aspect / columns))
-        scaled = resize(level, down, across)
-        level = scaled if step == 0 and across < columns else level
-        for x, y, angle, score in _matches(scaled):
-            matches.append(Joint(x * columns / across, y * rows / down, WIDTH * columns / across, angle, score))
-    return sorted(matches, key=lambda match: -match.score)
+        new_columns = round(WIDTH / (smallest * SIZE_STEP**step))
+        new_rows = max(2, round(new_columns * rows * aspect / columns))
+        scaled = resize(plane, new_rows, new_columns)
+        if step == 0 and new_columns < columns:
+            plane = scaled  # the later sizes are smaller still, and are quicker to make from this one
+        for match in _match_one_size(scaled):
+            x = match.x * columns / new_columns
+            y = match.y * rows / new_rows
+            joints.append(Joint(x, y, WIDTH * columns / new_columns, match.angle, match.score))
+    return sorted(joints, key=lambda joint: -joint.score)
 
 
-def _matches(image: np.ndarray, count: int = 4) -> list[tuple[float, float, float, float]]:
-    """The best few (x, y, angle, score) at one size."""
-    edges = _edges(image)
-    halves, plateaus = [], []
+def _match_one_size(image: np.ndarray) -> list[Joint]:
+    """The best few matches, apart from each other, for a tibia of `WIDTH` pixels."""
+    edges = _edge_maps(image)
+    half_scores = []
+    plateau_scores = []
     for mirror in (-1, 1):
-        fits = [_fit(edges, part, mirror) for part in PARTS]
-        slid = (part.weight * _slide(fit, *part.slack) for part, fit in zip(PARTS, fits, strict=True))
-        halves.append(_slide(np.asarray(sum(slid)), 0, TILT) / sum(part.weight for part in PARTS))
-        plateaus.append(fits[0])
-    scores = np.sqrt(halves[0].clip(0) * halves[1].clip(0)) - CLUTTER * _clutter(edges)
-    found = []
-    for _ in range(count):
-        y, x = divmod(int(scores.argmax()), scores.shape[1])
-        left, right = (_peak(plateau[:, x], y, TILT + PLATEAU.slack[1]) for plateau in plateaus)
-        angle = math.degrees(math.atan2(right - left, (PLATEAU.path[0][0] + PLATEAU.path[-1][0]) * WIDTH))
-        found.append((x + 0.5, (left + right) / 2 + 0.5, angle, float(scores[y, x])))
-        scores[max(0, y - MARGIN) : y + MARGIN, max(0, x - MARGIN) : x + MARGIN] = -1
-    return found
+        scores = [_part_score(edges, part, mirror) for part in PARTS]
+        total = sum(part.weight * _max_filter(score, *part.slack) for part, score in zip(PARTS, scores, strict=True))
+        half_scores.append(_max_filter(np.asarray(total), 0, TILT).clip(0) / sum(part.weight for part in PARTS))
+        plateau_scores.append(scores[PARTS.index(PLATEAU)])
+    joint_scores = np.sqrt(half_scores[0] * half_scores[1]) - CLUTTER_WEIGHT * _clutter(edges)
+
+    between_plateaus = (PLATEAU.path[0][0] + PLATEAU.path[-1][0]) * WIDTH
+    joints = []
+    for _ in range(MATCHES_PER_SIZE):
+        y, x = divmod(int(joint_scores.argmax()), joint_scores.shape[1])
+        left, right = (_peak(score[:, x], y, TILT + PLATEAU.slack[1]) for score in plateau_scores)
+        angle = math.degrees(math.atan2(right - left, between_plateaus))
+        joints.append(Joint(x + 0.5, (left + right) / 2 + 0.5, WIDTH, angle, float(joint_scores[y, x])))
+        joint_scores[max(0, y - MARGIN) : y + MARGIN, max(0, x - MARGIN) : x + MARGIN] = -1
+    return joints
 
 
-def _edges(image: np.ndarray) -> np.ndarray:
+def _edge_maps(image: np.ndarray) -> np.ndarray:
     """[directions, rows, columns] with a margin of zeros: near 1 where a clear edge brightens in that direction."""
-    from scipy import ndimage
-
     down, right = np.gradient(ndimage.gaussian_filter(image, 0.6))
     length = np.hypot(right, down) + 1e-9
-    clarity = length / (length + 1.0 * ndimage.uniform_filter(length, WIDTH // 2) + 0.001)
-    turns = np.arange(DIRECTIONS, dtype=np.float32)[:, None, None] * np.float32(np.pi / DIRECTIONS)
-    cosine = np.cos(turns) * (right / length) + np.sin(turns) * (down / length)
+    clarity = length / (length + ndimage.uniform_filter(length, WIDTH // 2) + 0.001)
+    angles = np.arange(DIRECTIONS, dtype=np.float32)[:, None, None] * np.float32(np.pi / DIRECTIONS)
+    cosine = np.cos(angles) * (right / length) + np.sin(angles) * (down / length)
     return np.pad(cosine * cosine * cosine * clarity, ((0, 0), (MARGIN, MARGIN), (MARGIN, MARGIN)))
 
 
-def _fit(edges: np.ndarray, part: Part, mirror: int) -> np.ndarray:
+def _part_score(edges: np.ndarray, part: Part, mirror: int) -> np.ndarray:
     """The mean edge along a part, for every position of the joint."""
-    rows, columns = edges.shape[1] - 2 * MARGIN, edges.shape[2] - 2 * MARGIN
-    total = np.zeros((rows, columns), np.float32)
-    points = _points(part, mirror)
+    total = np.zeros_like(edges[0, MARGIN:-MARGIN, MARGIN:-MARGIN])
+    rows, columns = total.shape
+    points = _part_pixels(part, mirror)
     for x, y, direction in points:
         window = edges[direction % DIRECTIONS, y : y + rows, x : x + columns]
-        (np.add if direction < DIRECTIONS else np.subtract)(total, window, out=total)
+        if direction < DIRECTIONS:
+            total += window
+        else:
+            total -= window
     return total / len(points)
 
 
 def _clutter(edges: np.ndarray) -> np.ndarray:
     """How much level edge lies above and below the joint. Femur and tibia have little; ribs and noise have much."""
-    from scipy import ndimage
-
     level = ndimage.uniform_filter(np.abs(edges[DIRECTIONS // 2]), (WIDTH // 3, WIDTH * 2 // 3))[:, MARGIN:-MARGIN]
-    rows, offset = len(level) - 2 * MARGIN, WIDTH * 2 // 5
+    rows = len(level) - 2 * MARGIN
+    offset = WIDTH * 2 // 5
     return (level[MARGIN - offset :][:rows] + level[MARGIN + offset :][:rows]) / 2
 
 
 @cache
-def _points(part: Part, mirror: int) -> list[tuple[int, int, int]]:
-    """The part's pixels, counted from the margin's corner, each with the direction in which the bone lies."""
+def _part_pixels(part: Part, mirror: int) -> list[tuple[int, int, int]]:
+    """The part's pixels (x, y), counted from the margin's corner, each with the direction in which the bone lies."""
     points = []
-    path = np.array(part.path) * WIDTH
-    for start, end in zip(path, path[1:], strict=False):
+    for start, end in pairwise(np.array(part.path) * WIDTH):
         dx, dy = end - start
         direction = round(math.atan2(dx, -dy * mirror) / math.pi * DIRECTIONS) % (2 * DIRECTIONS)
         count = math.ceil(math.hypot(dx, dy) / 1.3)
@@ -143,9 +152,9 @@ def _points(part: Part, mirror: int) -> list[tuple[int, int, int]]:
     return points
 
 
-def _slide(fit: np.ndarray, x: int, y: int) -> np.ndarray:
-    """The best value within x columns and y rows."""
-    best = fit.copy()
+def _max_filter(scores: np.ndarray, x: int, y: int) -> np.ndarray:
+    """The best score within x columns and y rows. For so short a reach this is faster than SciPy's filter."""
+    best = scores.copy()
     for view, reach in ((best.T, x), (best, y)):
         for _ in range(reach):
             pairs = np.maximum(view[1:], view[:-1])
@@ -155,11 +164,13 @@ def _slide(fit: np.ndarray, x: int, y: int) -> np.ndarray:
 
 
 def _peak(profile: np.ndarray, around: int, reach: int) -> float:
-    """Where a profile peaks near an index, to a fraction of a pixel."""
+    """Where a profile peaks near an index, to a fraction of a pixel, by a parabola through three points."""
     start = max(0, around - reach)
     index = start + int(profile[start : around + reach + 1].argmax())
     if not 0 < index < len(profile) - 1:
         return index
     before, at, after = profile[index - 1 : index + 2].tolist()
-    bend = 2 * at - before - after
-    return index + (min(max((after - before) / (2 * bend), -0.5), 0.5) if bend > 0 else 0)
+    curvature = 2 * at - before - after
+    if curvature <= 0:
+        return index
+    return index + min(max((after - before) / (2 * curvature), -0.5), 0.5)

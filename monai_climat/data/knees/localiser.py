@@ -9,17 +9,21 @@ import numpy as np
 
 from monai_climat.data.images.radiograph import Radiograph, read_radiograph
 from monai_climat.data.knees.joint_outline import Joint, find_joints
-from monai_climat.data.knees.regions import REGION_MM, Knee, pixel_aspect
+from monai_climat.data.knees.regions import REGION_MM, Knee, grey_plane, pixel_aspect
 from monai_climat.errors import UserError
 
 USUAL_SPAN = 1.75  # tibial widths in 140 mm, for a typical tibia of 80 mm on the film
-# The tibia's width as a fraction of the image's.
-OF_TWO, OF_ONE, OF_CUT = (0.09, 0.48), (0.09, 0.9), (0.4, 1.0)
-# Scores: what each joint of a pair needs, what a single joint or a pair's mean needs, and their leads over any rival.
-FAINT, SURE = 0.35, 0.4
-FAINT_LEAD, SURE_LEAD = 0.04, 0.12
-SMALL_PIXELS, WIDEST_CUT_PIXELS = 320, 1024
-WIDEST_CUT_MM = 200
+# The least and greatest width of a tibia, as fractions of the image's.
+WIDTHS_TWO_KNEES = (0.09, 0.48)
+WIDTHS_ONE_KNEE = (0.09, 0.9)
+WIDTHS_CUT_KNEE = (0.4, 1.0)
+FAINT_SCORE = 0.35  # what each joint of a pair needs
+SURE_SCORE = 0.4  # what a single joint, or the mean of a pair, needs
+FAINT_LEAD = 0.04  # and how far each must be ahead of any match elsewhere on the film
+SURE_LEAD = 0.12
+SURELY_CUT_PIXELS = 320  # a square picture this small is a cut knee
+MAX_CUT_PIXELS = 1024
+MAX_CUT_MM = 200
 UNSURE = (
     "the localiser cannot find {what} with confidence. Check that this is an upright frontal knee film with bone "
     "bright; if so, cut the knees out first, or import it with BoneFinder points or boxes."
@@ -33,11 +37,11 @@ def locate_knees(film: Radiograph, sides: str = "LR", *, span: float | None = No
     it is 140 mm, judged from the tibia if the film gives no spacing.
     """
     if sides in ("L", "R"):
-        joint = _only_joint(film, _search(film, OF_ONE))
+        joint = _only_joint(film, _search(film, WIDTHS_ONE_KNEE))
         if joint is None:
             raise UserError(UNSURE.format(what="exactly one knee joint"))
         return _regions(film, {sides: joint}, span)
-    pair = _pair(film, _search(film, OF_TWO))
+    pair = best_pair(film, _search(film, WIDTHS_TWO_KNEES))
     if not pair:
         raise UserError(UNSURE.format(what="two knee joints"))
     return _regions(film, pair, span)
@@ -52,21 +56,22 @@ def knees_on(image: Radiograph, side: str, *, span: float | None = None) -> dict
     rows, columns = image.pixels.shape[1:]
     height = rows * pixel_aspect(image) / columns
     square = 0.9 < height < 1.1
-    if square and columns <= SMALL_PIXELS and not image.spacing:
+    if square and columns <= SURELY_CUT_PIXELS and not image.spacing:
         return {}
     width_mm = columns * image.spacing[1] if image.spacing else 0
-    filling = next(iter(_search(image, OF_CUT)), None)
-    if filling and filling.score >= FAINT and _central(image, filling) and height < 1.3 and width_mm < WIDEST_CUT_MM:
-        return {}
-    matches = _search(image, OF_ONE)
-    if pair := _pair(image, matches):
+    if height < 1.3 and width_mm < MAX_CUT_MM:
+        large = _search(image, WIDTHS_CUT_KNEE)
+        if large and large[0].score >= FAINT_SCORE and _is_central(image, large[0]):
+            return {}
+    matches = _search(image, WIDTHS_ONE_KNEE)
+    if pair := best_pair(image, matches):
         return _regions(image, pair, span)
     joint = _only_joint(image, matches)
     # Off centre, it may be one knee of two, and then not the one that is asked for.
-    if joint and _central(image, joint):
+    if joint and _is_central(image, joint):
         return _regions(image, {side: joint}, span)
-    aside = any(match.score >= SURE and not _central(image, match) for match in matches[:1])
-    if square and columns <= WIDEST_CUT_PIXELS and width_mm < WIDEST_CUT_MM and not aside:
+    off_centre = bool(matches) and matches[0].score >= SURE_SCORE and not _is_central(image, matches[0])
+    if square and columns <= MAX_CUT_PIXELS and width_mm < MAX_CUT_MM and not off_centre:
         return {}
     raise UserError(UNSURE.format(what="the knee joints"))
 
@@ -99,41 +104,42 @@ def joints_at_mid_height(knees: Iterable[np.ndarray]) -> bool:
 def _cut_joint(knee: np.ndarray) -> tuple[int, Joint | None]:
     """A cut knee's side in pixels, and its joint if that is found for sure."""
     plane = np.asarray(knee[0], np.float32)
-    best = find_joints(plane / max(plane.max(), 1), *OF_CUT)[:1]
-    return len(plane), best[0] if best and best[0].score >= SURE else None
+    best = find_joints(plane / max(plane.max(), 1), *WIDTHS_CUT_KNEE)[:1]
+    return len(plane), best[0] if best and best[0].score >= SURE_SCORE else None
 
 
 def _search(film: Radiograph, widths: tuple[float, float]) -> list[Joint]:
-    plane = film.pixels.mean(axis=0) if len(film.pixels) > 1 else film.pixels[0]
-    return find_joints(plane, *widths, aspect=pixel_aspect(film))
+    return find_joints(grey_plane(film), *widths, aspect=pixel_aspect(film))
 
 
-def _pair(film: Radiograph, matches: list[Joint]) -> dict[str, Joint]:
-    """The best two joints of about one size, side by side, if nothing else on the film comes close."""
+def best_pair(film: Radiograph, matches: list[Joint]) -> dict[str, Joint]:
+    """The best two joints of about one size, side by side, under "R" and "L". Empty if anything else comes close."""
 
     def plausible(one: Joint, other: Joint) -> bool:
         narrow, wide = sorted((one.width, other.width))
         beside = abs(one.x - other.x) > narrow and abs(one.y - other.y) * pixel_aspect(film) < 1.5 * wide
         return beside and wide < 1.3 * narrow
 
-    pairs = [pair for pair in combinations([m for m in matches if m.score >= FAINT], 2) if plausible(*pair)]
+    candidates = [match for match in matches if match.score >= FAINT_SCORE]
+    pairs = [pair for pair in combinations(candidates, 2) if plausible(*pair)]
     if not pairs:
         return {}
     strong, weak = max(pairs, key=lambda pair: pair[0].score + pair[1].score)
-    rival, mean = _rival(film, matches, strong, weak), (strong.score + weak.score) / 2
-    if weak.score < rival + FAINT_LEAD or mean < max(SURE, rival + SURE_LEAD):
+    rival = _best_score_elsewhere(film, matches, strong, weak)
+    mean = (strong.score + weak.score) / 2
+    if weak.score < rival + FAINT_LEAD or mean < max(SURE_SCORE, rival + SURE_LEAD):
         return {}
     return dict(zip("RL", sorted((strong, weak), key=lambda joint: joint.x), strict=True))
 
 
 def _only_joint(film: Radiograph, matches: list[Joint]) -> Joint | None:
-    if matches and matches[0].score >= max(SURE, _rival(film, matches, matches[0]) + SURE_LEAD):
+    """The best match, if nothing else on the film comes close."""
+    if matches and matches[0].score >= max(SURE_SCORE, _best_score_elsewhere(film, matches, matches[0]) + SURE_LEAD):
         return matches[0]
     return None
 
 
-def _rival(film: Radiograph, matches: list[Joint], *chosen: Joint) -> float:
-    """The best score away from the chosen joints."""
+def _best_score_elsewhere(film: Radiograph, matches: list[Joint], *chosen: Joint) -> float:
     for match in matches:
         distances = (math.hypot(match.x - j.x, (match.y - j.y) * pixel_aspect(film)) / j.width for j in chosen)
         if min(distances) > 0.8:
@@ -141,7 +147,7 @@ def _rival(film: Radiograph, matches: list[Joint], *chosen: Joint) -> float:
     return 0.0
 
 
-def _central(film: Radiograph, joint: Joint) -> bool:
+def _is_central(film: Radiograph, joint: Joint) -> bool:
     return abs(joint.x / film.pixels.shape[2] - 0.5) < 0.13
 
 

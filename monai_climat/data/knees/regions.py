@@ -14,7 +14,8 @@ from monai_climat.files import atomic
 
 REGION_MM = 140.0
 PERCENTILES = (5, 99)
-PLATEAU_ENDS, PLATEAU_CENTRE = (47, 63), 55
+PLATEAU_ENDS = (47, 63)  # indices into BoneFinder's points
+PLATEAU_CENTRE = 55
 MAX_POINT_FILE_BYTES = 100_000
 
 
@@ -87,30 +88,60 @@ def cut_knee(film: Radiograph, knee: Knee, size: int = 700) -> np.ndarray:
 
     What lies beyond the film is black and takes no part in the percentiles.
     """
-    plane = film.pixels.mean(axis=0) if len(film.pixels) > 1 else film.pixels[0]
-    sides = np.array([knee.width, knee.width / pixel_aspect(film)])  # x and y from here on
-    centre = np.array([knee.x, knee.y])
-    start = np.maximum(centre - 0.75 * sides, 0).astype(int)
-    plane = plane[start[1] : math.ceil(knee.y + 0.75 * sides[1]), start[0] : math.ceil(knee.x + 0.75 * sides[0])]
-    # Shrink first, because the rotation below does not antialias.
-    shape = np.ceil(np.multiply(plane.shape[::-1], np.minimum(size / sides, 1))).astype(int)
-    shrink = shape / plane.shape[::-1]
-    cos, sin = math.cos(math.radians(knee.angle)), math.sin(math.radians(knee.angle))
-    linear = (sides * shrink / size)[:, None] * [[cos, -sin], [sin, cos]]
-    matrix = np.column_stack([linear, (centre - start) * shrink - linear @ [size / 2, size / 2]])
-    source = Image.fromarray(resize(plane, shape[1], shape[0]))
-    affine, bicubic = Image.Transform.AFFINE, Image.Resampling.BICUBIC
-    region = np.array(source.transform((size, size), affine, matrix.ravel().tolist(), bicubic, fillcolor=math.nan))
+    region, _ = resample_region(film, knee, (size, size))
+    return stretch_region(region)
+
+
+def stretch_region(region: np.ndarray) -> np.ndarray:
+    """Stretch a region to 0..1 between its percentiles, in place, and make its NaNs black."""
     seen = ~np.isnan(region)
     if seen.any():
         region[seen] = stretch(region[seen], PERCENTILES)
     return np.nan_to_num(region, copy=False)
 
 
+def resample_region(film: Radiograph, knee: Knee, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """A levelled rectangle of `shape` (rows, columns) that is centred on the region and as wide as it.
+
+    Returns its pixels, which are NaN beyond the film, and the 3 x 3 matrix that takes their (row, column, 1) to the
+    film's. It may be no higher than it is wide.
+    """
+    rows, columns = shape
+    # Pairs are (x, y) from here on, as Pillow has them.
+    centre = np.array([knee.x, knee.y])
+    sides = np.array([knee.width, knee.width / pixel_aspect(film)])
+    start = np.maximum(centre - 0.75 * sides, 0).astype(int)  # 0.75 leaves room for any rotation
+    stop = np.ceil(centre + 0.75 * sides).astype(int)
+    plane = grey_plane(film)[start[1] : stop[1], start[0] : stop[0]]
+
+    # Shrink first, because the rotation does not antialias.
+    shrunk_size = np.ceil(np.multiply(plane.shape[::-1], np.minimum(columns / sides, 1))).astype(int)
+    shrink = shrunk_size / plane.shape[::-1]
+    shrunk = Image.fromarray(resize(plane, shrunk_size[1], shrunk_size[0]))
+
+    cos = math.cos(math.radians(knee.angle))
+    sin = math.sin(math.radians(knee.angle))
+    linear = (sides / columns)[:, None] * [[cos, -sin], [sin, cos]]
+    corner = centre - linear @ [columns / 2, rows / 2]
+    to_shrunk = (shrink[:, None] * np.column_stack([linear, corner - start])).ravel().tolist()
+    region = shrunk.transform(
+        (columns, rows), Image.Transform.AFFINE, to_shrunk, Image.Resampling.BICUBIC, fillcolor=math.nan
+    )
+    to_film = np.eye(3)
+    to_film[:2, :2] = linear[::-1, ::-1]
+    to_film[:2, 2] = (corner + linear @ [0.5, 0.5] - 0.5)[::-1]  # an index is its pixel's centre
+    return np.array(region), to_film
+
+
 def write_knee(path: str | Path, pixels: np.ndarray) -> None:
     """Save a cut knee as an 8-bit PNG."""
     with atomic(path, durable=False) as partial:
         Image.fromarray((pixels * 255 + 0.5).astype(np.uint8)).save(partial, format="PNG", compress_level=1)
+
+
+def grey_plane(film: Radiograph) -> np.ndarray:
+    """[rows, columns]: the mean of the channels."""
+    return film.pixels.mean(axis=0) if len(film.pixels) > 1 else film.pixels[0]
 
 
 def pixel_aspect(film: Radiograph) -> float:
