@@ -76,8 +76,8 @@ def on_common_rows(sections: Sequence[Section]) -> list[Section]:
     for other in sections[1:]:
         if other.classes != first.classes:
             raise UserError(
-                f"{first.run} has the grades {', '.join(first.classes)} but {other.run} has {', '.join(other.classes)}. "
-                "Compare runs that grade alike."
+                f"{first.run} has the grades {', '.join(first.classes)} but {other.run} has "
+                f"{', '.join(other.classes)}. Compare runs that grade alike."
             )
         common = common.intersection(other.rows.index)
     cut = [section.select(section.rows.index.get_indexer(common)) for section in sections]
