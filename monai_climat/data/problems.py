@@ -14,7 +14,21 @@ from monai_climat.errors import UserError
 
 @dataclass(frozen=True, slots=True)
 class Problem:
-    """What is wrong, where, and what to do. `row` is None and `column` or `value` is empty where none applies."""
+    """What is wrong, where, and what to do.
+
+    Attributes:
+        file: the table's name.
+        row: the row as a spreadsheet numbers it, or None for a problem of a whole column or table.
+        column: the column's name, if one applies.
+        value: the cell's text, if one applies.
+        message: what is wrong, as a sentence that follows the place.
+        remedy: what to do about it.
+        fatal: False for a warning.
+
+    Example:
+        >>> print(Problem("visits.csv", 3, "age", "610", "this is too old.", "Correct it."))
+        visits.csv, row 3, column 'age', value '610': this is too old. Correct it.
+    """
 
     file: str
     row: int | None = None
@@ -27,14 +41,25 @@ class Problem:
     @property
     def place(self) -> list[str]:
         """The row, column and value, as far as they apply."""
-        return [
-            *([] if self.row is None else [f"row {self.row}"]),
-            *([f"column {self.column!r}"] if self.column else []),
-            *([] if self.value in ("", None) else [f"value {str(self.value)[:200]!r}"]),
-        ]
+        parts = []
+        if self.row is not None:
+            parts.append(f"row {self.row}")
+        if self.column:
+            parts.append(f"column {self.column!r}")
+        if self.value not in ("", None):
+            parts.append(f"value {str(self.value)[:200]!r}")
+        return parts
 
     def __str__(self) -> str:
         return f"{', '.join([self.file, *self.place])}: {self.message} {self.remedy}".strip()
+
+
+class ProblemsError(UserError):
+    """The error that `raise_problems` raises. `problems` lists the fatal ones."""
+
+    def __init__(self, message: str, problems: Iterable[Problem] = ()) -> None:
+        super().__init__(message)
+        self.problems = list(problems)
 
 
 def at_rows(
@@ -69,7 +94,7 @@ def raise_problems(problems: Iterable[Problem]) -> None:
         message = " Also: ".join(map(_summary, fatal[:3]))
         if len(fatal) > 3:
             message += f" There are more problems; `monai-climat check {shlex.quote(fatal[0][0].file)}` lists them."
-        raise UserError(message)
+        raise ProblemsError(message, (problem for kind in fatal for problem in kind))
 
 
 def _summary(kind: list[Problem]) -> str:

@@ -56,11 +56,18 @@ def test_it_writes_both_tables_and_prints_the_flow(tmp_path, capsys):
     assert "1,200  scans found\n        1  scans dropped: not FDG\n" in capsys.readouterr().out
 
 
-def test_a_different_earlier_table_is_kept(tmp_path):
-    for name in "aab":
-        result = run_import("mine", tmp_path, tmp_path / "out", "--name", name)
+def test_an_edited_table_is_kept(tmp_path):
+    run_import("mine", tmp_path, tmp_path / "out")
+    (tmp_path / "out/visits.csv").write_text("subject\nedited\n")
+    result = run_import("mine", tmp_path, tmp_path / "out", "--name", "b")
     assert result.rows[0]["subject"] == "b"
-    assert [pd.read_csv(path)["subject"][0] for path in result.folder.glob("visits-*")] == ["a"]
+    assert [pd.read_csv(path)["subject"][0] for path in result.folder.glob("visits-*")] == ["edited"]
+
+
+def test_a_folder_of_the_users_own_files_is_refused(tmp_path):
+    (tmp_path / "dropped.csv").write_text("mine")
+    assert "holds other files" in run_import("mine", tmp_path, tmp_path).error
+    assert (tmp_path / "dropped.csv").read_text() == "mine"
 
 
 def test_an_unknown_format_or_source_is_one_line(tmp_path):

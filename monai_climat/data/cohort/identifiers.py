@@ -53,6 +53,7 @@ def read_subjects(table: pd.DataFrame, file: str) -> tuple[pd.Series, list[Probl
     remedy = "Export the ids again from their source, with the column formatted as text."
     problems += at_rows(file, rounded, "subject", "a spreadsheet has rounded this id.", remedy)
 
+    # A spreadsheet turns 007 into 7, and pandas turns 7 into 7.0.
     bare = people["subject"].str.replace(r"^0+(?=\d)|(?<=\d)\.0$", "", regex=True)
     twins = people[np.asarray(bare != people["subject"]) & bare.isin(people["subject"])]
     message = "this id also occurs without its extra zeros, and the two are taken as different people."

@@ -1,6 +1,7 @@
 """Finding variables that give the future away."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,30 @@ from monai_climat.data.cohort.schema import Schema
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.problems import Problem
 
-MAX_TRACKS = 3000
+MAX_SERIES = 3000
 FOLDS = 10
 FEWEST_SURPRISES = 10
-# The share of the errors left once the variable is known.
-CERTAIN, SUSPECT = 0.05, 0.25
+# The share of the errors that is left once the variable is known.
+CERTAIN = 0.05
+SUSPECT = 0.25
 REMEDY = "Use only what is known at the time of a visit: name the other variables in --variables."
+
+
+class Outcome(NamedTuple):
+    """Something about the future: its name, the visits for which it is known, and its value at those."""
+
+    name: str
+    rows: np.ndarray
+    values: np.ndarray
+    is_grade: bool
+
+
+class Leak(NamedTuple):
+    """How well a variable tells an outcome. Worse leaks compare greater."""
+
+    is_copy: bool
+    errors_removed: float
+    outcome: str
 
 
 def find_leaks(
@@ -27,66 +46,83 @@ def find_leaks(
     today's. Look-up tables are cross-validated by person. A variable is suspect if adding it to today's grade removes
     75% of the errors. It is fatal if it removes 95% of them without today's grade, for then it is a copy of a later
     grade. A variable that mirrors today's grade removes none, however strong a predictor it is.
+
+    Args:
+        cohort: the visits to search, without the test split.
+        schema: the targets and variables.
+        horizons: the years ahead at which grades are compared.
+        tolerance: how many years a visit may lie from a horizon.
     """
-    tracks = cohort.tracks
-    if len(cohort) and tracks[-1] >= MAX_TRACKS:
-        cohort = cohort.select(tracks % (tracks[-1] // MAX_TRACKS + 1) == 0)
-        tracks = cohort.tracks
-    grades, values = schema.grades(cohort), schema.values(cohort)
+    series_ids = cohort.series_ids
+    cohort = cohort.select(series_ids % (series_ids.max(initial=0) // MAX_SERIES + 1) == 0)
+    grades = schema.grades(cohort)
+    values = pd.DataFrame(schema.values(cohort), columns=schema.columns[len(schema.targets) :])
     labels = match_labels(cohort, grades, horizons, tolerance)
     folds = pd.factorize(cohort.visits["subject"])[0] % FOLDS
-    columns = schema.columns[len(schema.targets) :]
-    bins = [_bins(column) for column in values.T]
+    bins = {column: _bins(values[column].to_numpy()) for column in values}
 
-    worst: dict[str, tuple[bool, float, str]] = {}
+    worst: dict[str, Leak] = {}
     for position, target in enumerate(schema.targets):
-        for what, rows, future, is_grade in _futures(tracks, labels[:, position], horizons):
-            today, fold = grades[rows, position], folds[rows]
-            guess = _look_up(today, future, fold, unseen=today if is_grade else 0)
-            errors = np.count_nonzero(guess != future)
-            if errors < max(FEWEST_SURPRISES, 0.02 * len(rows)):
-                continue
-            for column, binned in zip(columns, bins, strict=True):
-                cell = binned[rows]
-                both = np.count_nonzero(_look_up(cell * (today.max() + 1) + today, future, fold, guess) != future)
-                alone = np.count_nonzero(_look_up(cell, future, fold, guess) != future) if is_grade else errors
-                left = min(both, alone)
-                if left + 2 <= SUSPECT * errors:  # Two more, so that a few lucky guesses do not count.
-                    finding = (bool(alone / errors <= CERTAIN), 1 - left / errors, what.format(target))
-                    worst[column] = max(finding, worst.get(column, finding), key=lambda found: found[:2])
+        for outcome in _outcomes(target, cohort.series_ids, labels[:, position], horizons):
+            for column, leak in _leaks(outcome, grades[:, position], bins, folds):
+                worst[column] = max(leak, worst.get(column, leak))
 
     problems = []
-    for column, (fatal, share, what) in worst.items():
-        message = f"this variable {'gives' if fatal else 'may give'} the future away: it tells {what}, removing "
-        message += f"{share:.0%} of the errors made from today's grade."
-        problems.append(Problem(cohort.name, None, column, "", message, REMEDY, fatal))
-    for column in _follow_up_lengths(cohort, values, columns):
+    for column, leak in worst.items():
+        message = (
+            f"this variable {'gives' if leak.is_copy else 'may give'} the future away: it tells {leak.outcome}, "
+            f"removing {leak.errors_removed:.0%} of the errors made from today's grade."
+        )
+        problems.append(Problem(cohort.name, None, column, "", message, REMEDY, fatal=leak.is_copy))
+    for column in _follow_up_lengths(cohort, values):
         message = "this variable may give the future away: it tells how long the person will be followed."
         problems.append(Problem(cohort.name, None, column, "", message, REMEDY, fatal=False))
     return problems
 
 
-def _futures(
-    tracks: np.ndarray, labels: np.ndarray, horizons: Sequence[float]
-) -> Iterator[tuple[str, np.ndarray, np.ndarray, bool]]:
-    """Each outcome: its name, the visits that have it, its value there, and whether it is a grade."""
+def _outcomes(target: str, series_ids: np.ndarray, labels: np.ndarray, horizons: Sequence[float]) -> Iterator[Outcome]:
     graded = np.flatnonzero(labels[:, 0] >= 0)
-    today, track = pd.Series(labels[graded, 0]), pd.Series(tracks[graded])
-    following = today.groupby(track).shift(-1)
+    today = pd.Series(labels[graded, 0])
+    series = pd.Series(series_ids[graded])
+    following = today.groupby(series).shift(-1)
     later = {
-        "the next visit's {}": following,
-        "the last visit's {}": today.groupby(track).transform("last").where(following.notna()),
-        "the worst later {}": following[::-1].groupby(track).cummax()[::-1],
-        **{f"the {{}} after {years:g} year(s)": labels[graded, slot] for slot, years in enumerate(horizons, start=1)},
+        f"the next visit's {target}": following,
+        f"the last visit's {target}": today.groupby(series).transform("last").where(following.notna()),
+        f"the worst later {target}": following[::-1].groupby(series).cummax()[::-1],
     }
-    first = ~track.duplicated().to_numpy()
-    for what, outcome in later.items():
-        future = np.nan_to_num(np.asarray(outcome, dtype=float), nan=-1).astype(np.int64)
+    for slot, years in enumerate(horizons, start=1):
+        later[f"the {target} after {years:g} year(s)"] = pd.Series(labels[graded, slot])
+    is_first = ~series.duplicated().to_numpy()
+    for name, grades in later.items():
+        future = grades.fillna(-1).to_numpy(np.int64)
         worse = (future > labels[graded, 0]).astype(np.int64)
-        for known in (future >= 0, (future >= 0) & first):  # A column such as "progressor" is about the first visit.
+        # A column such as "progressor" is about the first visit only.
+        for known in (future >= 0, (future >= 0) & is_first):
             if known.any():
-                yield what, graded[known], future[known], True
-                yield f"whether {what} is worse", graded[known], worse[known], False
+                yield Outcome(name, graded[known], future[known], is_grade=True)
+                yield Outcome(f"whether {name} is worse", graded[known], worse[known], is_grade=False)
+
+
+def _leaks(
+    outcome: Outcome, grades: np.ndarray, bins: dict[str, np.ndarray], folds: np.ndarray
+) -> Iterator[tuple[str, Leak]]:
+    """The columns that remove most of the errors which are made in guessing an outcome from today's grade."""
+    today = grades[outcome.rows]
+    folds = folds[outcome.rows]
+    guess = _look_up(today, outcome.values, folds, unseen=today if outcome.is_grade else 0)
+    errors = np.count_nonzero(guess != outcome.values)
+    if errors < max(FEWEST_SURPRISES, 0.02 * len(today)):
+        return
+
+    def share_left(cells: np.ndarray) -> float:
+        return float(np.count_nonzero(_look_up(cells, outcome.values, folds, guess) != outcome.values) / errors)
+
+    for column, binned in bins.items():
+        cells = binned[outcome.rows]
+        alone = share_left(cells) if outcome.is_grade else 1.0
+        left = min(alone, share_left(cells * (today.max() + 1) + today))
+        if left + 2 / errors <= SUSPECT:  # Two errors more, so that a few lucky guesses do not count.
+            yield column, Leak(alone <= CERTAIN, 1 - left, outcome.name)
 
 
 def _bins(values: np.ndarray) -> np.ndarray:
@@ -107,10 +143,10 @@ def _look_up(cell: np.ndarray, outcome: np.ndarray, fold: np.ndarray, unseen: np
     return np.where(others.any(axis=2)[fold, cell], others.argmax(axis=2)[fold, cell], unseen)
 
 
-def _follow_up_lengths(cohort: Cohort, values: np.ndarray, columns: list[str]) -> list[str]:
+def _follow_up_lengths(cohort: Cohort, values: pd.DataFrame) -> list[str]:
     """The variables that at a person's first visit rank people by how long they stay, such as a survival time."""
     times = cohort.visits.groupby("subject")["time"]
-    first = times.idxmin().to_numpy()
-    span = pd.Series((times.max() - times.min()).to_numpy())
-    ranks = pd.DataFrame(values[first], columns=columns).assign(**{"": span}).corr("spearman", min_periods=30)[""]
-    return [column for column in columns if abs(ranks[column]) > 0.85]
+    first = values.iloc[times.idxmin().to_numpy()].reset_index(drop=True)
+    span = (times.max() - times.min()).reset_index(drop=True)
+    pairs = {column: pd.concat([first[column], span], axis="columns") for column in first}
+    return [column for column, pair in pairs.items() if abs(pair.corr("spearman", 30).to_numpy()[0, 1]) > 0.85]

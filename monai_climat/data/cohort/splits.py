@@ -1,7 +1,7 @@
 """Splits and folds that never separate a person's rows, and do not depend on the order of the rows."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -12,28 +12,40 @@ from monai_climat.data.problems import Problem, at_rows, raise_problems
 from monai_climat.data.tables.cells import as_text, each, fold, label
 from monai_climat.errors import UserError
 
+TEST_FRACTION = 0.2
+VAL_FRACTION = 0.15
+
+Sites: TypeAlias = str | int | Sequence[str | int]
+
 
 def assign_splits(
     cohort: Cohort | pd.DataFrame,
     strata: np.ndarray | Sequence[str] | None,
     *,
     seed: int,
-    test_site: Any = None,
-    val_fraction: float = 0.15,
-    test_fraction: float = 0.2,
+    test_site: Sites | None = None,
+    val_fraction: float = VAL_FRACTION,
+    test_fraction: float = TEST_FRACTION,
 ) -> np.ndarray:
     """Give each row "train", "val" or "test".
 
-    A `split` column wins. Otherwise everyone ever seen at `test_site` (one site or a list) is tested, or else
-    `test_fraction` of the people. Where nobody is marked "val", `val_fraction` of the people are drawn from "train".
-    Draws are stratified by each person's first visit, so later visits never move anyone.
+    A `split` column wins over the settings; `overridden_settings` says which it sets aside. Draws are stratified by
+    each person's first visit, so later visits never move anyone.
 
     Args:
         cohort: a cohort, or a frame with `subject` and optionally `split`, `site` and `time`.
         strata: the names of the target columns, or integers or booleans of shape [rows] or [rows, columns].
+        seed: the seed of the draws.
+        test_site: one site or several. Everyone ever seen there is tested.
+        val_fraction: the share of the people drawn from "train", unless some are marked "val".
+        test_fraction: the share of the people drawn for testing, unless there is a `test_site`.
+
+    Example:
+        >>> people = pd.DataFrame({"subject": list("abcde"), "site": list("AABBB")})
+        >>> assign_splits(people, None, seed=0, test_site="A", val_fraction=0).tolist()
+        ['test', 'test', 'train', 'train', 'train']
     """
-    if isinstance(cohort, pd.DataFrame):
-        cohort = Cohort.of_rows("the table", cohort)
+    cohort = _as_cohort(cohort)
     if min(val_fraction, test_fraction) < 0 or val_fraction + test_fraction >= 1:
         raise UserError(f"val_fraction {val_fraction} and test_fraction {test_fraction} must leave a part to train on.")
     raise_problems(check_splits(cohort))
@@ -46,9 +58,6 @@ def assign_splits(
     rng = np.random.default_rng(seed)
     if (visits["split"] != "").any():
         split[person] = visits["split"].to_numpy(object)
-        if test_site is not None:
-            message, remedy = "this column wins, so test_site is not used.", "Remove the column to hold out the site."
-            raise_problems([Problem(cohort.name, None, "split", "", message, remedy, fatal=False)])
     elif test_site is not None:
         split[person[_at_sites(cohort, test_site)]] = "test"
     else:
@@ -63,8 +72,39 @@ def assign_splits(
     return split[person]
 
 
-def assign_folds(subjects: Any, strata: np.ndarray, folds: int, *, seed: int) -> np.ndarray:
-    """Give each row a fold from 0 to `folds` - 1: by person, stratified by the person's highest stratum."""
+def overridden_settings(
+    cohort: Cohort | pd.DataFrame,
+    *,
+    test_site: Sites | None = None,
+    val_fraction: float = VAL_FRACTION,
+    test_fraction: float = TEST_FRACTION,
+) -> list[Problem]:
+    """A warning for each of these settings of `assign_splits` that is not at its default, yet has no effect."""
+    cohort = _as_cohort(cohort)
+    given = set(cohort.visits["split"].dropna()) - {""}
+    is_overridden = {
+        "test_site": test_site is not None and bool(given),
+        "test_fraction": test_fraction != TEST_FRACTION and (bool(given) or test_site is not None),
+        "val_fraction": val_fraction != VAL_FRACTION and "val" in given,
+    }
+    winner = "the column 'split'" if given else "test_site"
+    remedy = f"Remove {winner} to use it."
+    return [
+        Problem(cohort.name, message=f"{name} is not used, because {winner} wins.", remedy=remedy, fatal=False)
+        for name, overridden in is_overridden.items()
+        if overridden
+    ]
+
+
+def assign_folds(subjects: Collection[str], strata: np.ndarray, folds: int, *, seed: int) -> np.ndarray:
+    """Give each row a fold from 0 to `folds` - 1, keeping each person's rows together.
+
+    Args:
+        subjects: each row's person.
+        strata: each row's stratum. People are stratified by their highest.
+        folds: the number of folds.
+        seed: the seed of the draw.
+    """
     person, count = _people(subjects)
     if not 1 <= folds <= count:
         raise UserError(f"{count} people cannot make {folds} folds. Give from 1 to {count} folds.")
@@ -82,15 +122,19 @@ def check_splits(cohort: Cohort) -> list[Problem]:
     problems = at_rows(cohort.name, visits[visits["split"] == ""], "split", "the cell is blank.", remedy)
     places = given.drop_duplicates(["subject", "split"])
     first = places.groupby("subject").transform("first")
-    for (subject, split, row), (other, other_row) in zip(
-        places[places["row"] != first["row"]].to_numpy(), first[places["row"] != first["row"]].to_numpy(), strict=True
-    ):
-        message = f"subject {subject!r} is in two splits: {other} in row {other_row}, and {split} here."
+    moved = places.join(first.add_prefix("first_"))[places["row"] != first["row"]]
+    for subject, split, row, first_split, first_row in moved.to_numpy():
+        message = f"subject {subject!r} is in two splits: {first_split} in row {first_row}, and {split} here."
         problems.append(Problem(cohort.name, row, "split", split, message, "Put all rows of a person in one split."))
     return problems
 
 
-def _people(subjects: Any) -> tuple[np.ndarray, int]:
+def _as_cohort(cohort: Cohort | pd.DataFrame) -> Cohort:
+    return Cohort.of_rows("the table", cohort) if isinstance(cohort, pd.DataFrame) else cohort
+
+
+def _people(subjects: Collection[str]) -> tuple[np.ndarray, int]:
+    """The number of each row's person, in the order of the ids, and how many people there are."""
     person, names = pd.factorize(each(subjects, lambda subject: fold(as_text(subject))), sort=True)
     return person, len(names)
 
@@ -121,10 +165,11 @@ def _draw(people: np.ndarray, keys: np.ndarray, fraction: float, rng: np.random.
         return people[:0]
     count = max(1, round(fraction * len(people)))
     order = _shuffle_within_strata(keys[people], rng)
-    return people[order[((np.arange(count) + rng.random()) * len(people) / count).astype(int)]]
+    steps = (np.arange(count) + rng.random()) * len(people) / count
+    return people[order[steps.astype(int)]]
 
 
-def _at_sites(cohort: Cohort, sites: Any) -> np.ndarray:
+def _at_sites(cohort: Cohort, sites: Sites) -> np.ndarray:
     found = each(cohort.visits["site"], label, missing="")
     wanted = [as_text(site) for site in (sites if isinstance(sites, list | tuple) else [sites])]
     for site in wanted:

@@ -1,99 +1,103 @@
 """The time of each visit in years, from a column of times or of dates."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
+from monai_climat.data.cohort.dates import read_days
 from monai_climat.data.problems import Problem, at_rows
-from monai_climat.data.tables.cells import TEXT, to_numbers, why_no_number
+from monai_climat.data.tables.cells import to_numbers, why_no_number
 
 DAYS_A_YEAR = 365.25
 PER_YEAR = {"time": 1.0, "time_years": 1.0, "time_months": 12.0, "time_days": DAYS_A_YEAR, "date": DAYS_A_YEAR}
 TIME_COLUMNS = tuple(PER_YEAR)
 LONGEST_FOLLOW_UP = 90
 
-_CLOCK = re.compile(r"[ T]\d{1,2}:\d\d.*$")
-_PLAIN_DATES = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y", "%d%b%Y", "%Y %b %d")
-
 
 def visit_times(table: pd.DataFrame, file: str) -> tuple[np.ndarray, list[Problem]]:
-    """Years for each row, NaN where unreadable. Without any column of times or dates every visit is at 0."""
-    column = next((name for name in TIME_COLUMNS if name in table and table[name].notna().any()), None)
-    if column is None:
+    """Years for each row, NaN where unreadable, and the problems.
+
+    The first of `TIME_COLUMNS` that the table fills is used, and any others must agree with it. Without one, every
+    visit is at time 0.
+    """
+    filled = [name for name in TIME_COLUMNS if name in table and table[name].notna().any()]
+    if not filled:
         return np.zeros(len(table)), []
-    blank = table[column].isna()
-    problems = at_rows(file, table[blank], column, "the cell is blank.", "Fill it in, or remove the row.")
-    values, unread = read_days(table, file) if column == "date" else _numbers(table, column, file)
-    since = values - pd.Series(values).groupby(table["subject"].to_numpy()).transform("min").to_numpy()
-    years = (since if column == "date" else values) / PER_YEAR[column]
-    message = f"this is more than {LONGEST_FOLLOW_UP} years after the person's first visit."
-    remedy = "Check it and the person's other visits. Write a date's year with four digits."
-    late = at_rows(file, table[since / PER_YEAR[column] > LONGEST_FOLLOW_UP], column, message, remedy)
-    return years, problems + unread + ((column == "time" and _other_unit(table, years, file)) or late)
+    column, *others = filled
+    years, problems = read_years(table, file, column, PER_YEAR[column])
+    problems += at_rows(
+        file, table[table[column].isna()], column, "the cell is blank.", "Fill it in, or remove the row."
+    )
+    elapsed = _since_first(years, table)
+
+    doubts = [problem for other in others for problem in _disagreement(table, file, years, column, other)]
+    if column == "time" and not doubts:
+        doubts = _other_unit(table, file, years)
+    if not any(problem.fatal for problem in doubts):
+        message = f"this is more than {LONGEST_FOLLOW_UP} years after the person's first visit."
+        remedy = "Check it and the person's other visits. Write a date's year with four digits."
+        doubts += at_rows(file, table[elapsed > LONGEST_FOLLOW_UP], column, message, remedy)
+    return (elapsed if column == "date" else years), problems + doubts
 
 
-def _numbers(table: pd.DataFrame, column: str, file: str) -> tuple[np.ndarray, list[Problem]]:
+def read_years(table: pd.DataFrame, file: str, column: str, per_year: float) -> tuple[np.ndarray, list[Problem]]:
+    """A column of times in years, and its problems. Dates count from 1970."""
+    if column.endswith("date"):
+        days, problems = read_days(table, file, column)
+        return days / per_year, problems
     numbers = to_numbers(table[column])
     words = table.loc[np.isnan(numbers) & table[column].notna(), ["row", column]]
     remedy = "Write the time since the first visit as a plain number. A column of dates must be named 'date'."
-    return numbers, [Problem(file, row, column, cell, why_no_number(cell), remedy) for row, cell in words.to_numpy()]
+    problems = [Problem(file, row, column, cell, why_no_number(cell), remedy) for row, cell in words.to_numpy()]
+    return numbers / per_year, problems
 
 
-def _other_unit(table: pd.DataFrame, years: np.ndarray, file: str) -> list[Problem]:
-    """Refuse a `time` that may be in months or days. An `age` that advances with the visits settles it."""
+def _since_first(years: np.ndarray, table: pd.DataFrame) -> np.ndarray:
+    return years - pd.Series(years).groupby(table["subject"].to_numpy()).transform("min").to_numpy()
+
+
+def _disagreement(table: pd.DataFrame, file: str, years: np.ndarray, column: str, other: str) -> list[Problem]:
+    """Compare two columns of times. One may hold the scheduled time, so they need only agree roughly."""
+    other_years, _ = read_years(table, file, other, PER_YEAR[other])
+    known = ~np.isnan(years + other_years)
+    rows = table[known]
+    elapsed = _since_first(years[known], rows)
+    other_elapsed = _since_first(other_years[known], rows)
+    gaps = np.abs(elapsed - other_elapsed)
+    disagrees = gaps > 0.25 + 0.1 * elapsed
+    if disagrees.sum() <= 0.1 * np.count_nonzero(elapsed + other_elapsed):
+        message = f"this disagrees with '{other}', which is not used."
+        return at_rows(file, rows[disagrees], column, message, "Check both cells.", fatal=False)
+    worst = int(gaps.argmax())
+    message = (
+        f"'{column}' and '{other}' disagree at {disagrees.sum():,} visits: this one is {elapsed[worst]:.3g} years "
+        f"after the first by '{column}', but {other_elapsed[worst]:.3g} by '{other}'."
+    )
+    remedy = f"Remove the column that is wrong. If '{column}' holds visit numbers, that is the one."
+    return at_rows(file, rows.iloc[[worst]], column, message, remedy)
+
+
+def _other_unit(table: pd.DataFrame, file: str, years: np.ndarray) -> list[Problem]:
+    """Refuse a `time` that may be in months, days or visit numbers. An `age` that advances with it settles the unit."""
     age = to_numbers(table["age"]) if "age" in table else np.nan
-    visits = pd.DataFrame({"person": pd.factorize(table["subject"])[0], "time": years, "age": age, "row": table["row"]})
+    visits = pd.DataFrame({"person": pd.factorize(table["subject"])[0], "time": years, "age": age}, table.index)
     visits = visits.dropna(subset="time").sort_values(["person", "time", "age"]).drop_duplicates(["person", "time"])
-    steps = visits.groupby("person")["time"].diff().dropna()
+    steps = visits.groupby("person")[["time", "age"]].diff().dropna(subset="time")
     if steps.empty:
         return []
-    since = visits["time"] - visits.groupby("person")["time"].transform("first")
+    elapsed = visits["time"] - visits.groupby("person")["time"].transform("first")
     aged = visits.dropna(subset="age").groupby("person")[["time", "age"]]
     change = aged.last() - aged.first()
     ageing = (change["age"] / change["time"]).dropna()
-    pace = ageing.median() if len(ageing) else 0.0
-    if pace > 0:
-        doubtful, reason = pace < 0.15, f"'age' grows by only {pace:.2g} for each unit of it"
+    if len(ageing) and ageing.median() > 0:
+        counts_visits = len(ageing) >= 10 and (steps["time"] % 1 == 0).all() and not (steps["age"] < 0).any()
+        doubtful = ageing.median() < 0.15 or (counts_visits and not 0.7 < ageing.mean() < 1.4)
+        reason = f"'age' grows by {ageing.mean():.2g} for each unit of it"
     else:
-        scheduled = steps.median() > 5.75 or (steps % 3 == 0).all()
-        doubtful = since.max() > 45 or (since.max() >= 12 and scheduled)
-        reason = f"visits are typically {steps.median():.3g} apart and span up to {since.max():.4g}"
+        scheduled = steps["time"].median() > 5.75 or (steps["time"] % 3 == 0).all()
+        doubtful = elapsed.max() > 45 or (elapsed.max() >= 12 and scheduled)
+        reason = f"visits are typically {steps['time'].median():.3g} apart and span up to {elapsed.max():.4g}"
     if not doubtful:
         return []
-    message = f"'time' must be in years but looks like months or days: {reason}."
-    remedy = "Rename the column to 'time_months', 'time_days' or, if it is in years, 'time_years'."
-    return at_rows(file, table.loc[[since.idxmax()]], "time", message, remedy)
-
-
-def read_days(table: pd.DataFrame, file: str, column: str = "date") -> tuple[np.ndarray, list[Problem]]:
-    """Dates as days since 1970. For dates such as 03/04/2020, the whole column must show which part is the month."""
-    codes, distinct = pd.factorize(table[column])
-    text = pd.Series(distinct, dtype=TEXT).str.replace(_CLOCK, "", regex=True)
-    words = text.str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", regex=True)
-    words = words.str.replace(r"(?<=\d)(st|nd|rd|th)\b", "", regex=True).str.replace(r"[\s/.,-]+", " ", regex=True)
-    serial = pd.to_numeric(text.str.extract(r"^(\d{5})(?:[.,]\d+)?$")[0]) - 25569  # Excel's count of days.
-    plain = _parse(words, _PLAIN_DATES).fillna(serial)
-    day_first = plain.fillna(_parse(words, ("%d %m %Y", "%d %m %y")))
-    month_first = plain.fillna(_parse(words.mask(text.str.contains(".", regex=False)), ("%m %d %Y", "%m %d %y")))
-    best = day_first if day_first.count() >= month_first.count() else month_first
-    days, by_day, by_month = (np.append(read.to_numpy(float), np.nan)[codes] for read in (best, day_first, month_first))
-    remedy = "Write the dates as year-month-day, such as 2020-04-03."
-    unread = table[np.isnan(days) & (codes >= 0)]
-    problems = at_rows(file, unread, column, "this is no date, or day and month are in another order.", remedy)
-    if day_first.count() == month_first.count():
-        message = "the dates are ambiguous: nothing in the column shows whether the day or the month comes first."
-        problems += at_rows(file, table[np.abs(by_day - by_month) > 0][:1], column, message, remedy)
-    year_first = _parse(words.where(text.str.fullmatch(r"\d\d-\d\d-\d\d")), ("%y %m %d",))
-    if not problems and year_first.count() == len(text):
-        message = "the dates are ambiguous: nothing in the column shows whether the year comes first or last."
-        problems += at_rows(file, table[codes >= 0][:1], column, message, remedy)
-    return days, problems
-
-
-def _parse(words: pd.Series, formats: tuple[str, ...]) -> pd.Series:
-    days = pd.Series(np.nan, index=words.index)
-    for form in formats:
-        dates = pd.to_datetime(words[days.isna()], format=form, errors="coerce").dt.as_unit("s")
-        days = days.fillna((dates - pd.Timestamp(0).as_unit("s")).dt.days)
-    return days
+    message = f"'time' must be in years but looks like months, days or visit numbers: {reason}."
+    remedy = "Rename the column to 'time_months', 'time_days' or, if it is in years, 'time_years'; or give a 'date'."
+    return at_rows(file, table.loc[[elapsed.idxmax()]], "time", message, remedy)

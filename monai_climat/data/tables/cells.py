@@ -3,16 +3,24 @@
 import datetime
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
 TEXT = pd.StringDtype("python", na_value=np.nan)
-MISSING = frozenset({"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null"})
+MISSING = frozenset({"", ".", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "#null!"})
 NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 
+Cell = TypeVar("Cell")
+
+# Stata's and SAS's special missing values, perhaps with a label, and REDCap's missing data codes.
+_MISSING_CODE = re.compile(r"\.[a-z_]?([.:] .*)?|unk|nask|asku|navu", re.IGNORECASE)
+# REDCap's other codes could be real categories, so they count only among numbers.
+_MISSING_NUMBER = re.compile(r"ni|nav|msk|inv|np", re.IGNORECASE)
+_BEYOND_LIMIT = re.compile(r"[<>≤≥]=? ?[\d.,]+")
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0} '’\u00a0\u202f]\d{{3}})+"
 _STYLES = {
     ".": re.compile(rf"({_GROUPED.format(',')}|[+-]?\d*)(?:\.(\d*))?([eE][+-]?\d{{1,3}})?", re.ASCII),
@@ -20,7 +28,7 @@ _STYLES = {
 }
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A value from Python or Excel as it would be typed; empty where it is missing."""
     if isinstance(value, str):
         return value
@@ -41,18 +49,43 @@ def clean(text: str) -> str | None:
     return None if text.lower() in MISSING else text
 
 
-def each(column: Any, function: Callable[[Any], Any], *, missing: Any = None, dtype: Any = object) -> np.ndarray:
+def each(
+    column: Collection[Cell | None],
+    function: Callable[[Cell], object],
+    *,
+    missing: object = None,
+    dtype: DTypeLike = object,
+) -> np.ndarray:
     """Apply a function once to each distinct cell of a column, and give `missing` for the blank ones."""
     codes, distinct = pd.factorize(np.asarray(column, dtype=object))
     return np.array([*map(function, distinct), missing], dtype=dtype)[codes]
 
 
+def without_missing_codes(column: pd.Series) -> pd.Series:
+    """A column in which the codes for "missing" of Stata, SAS and REDCap, such as `.a` and `UNK`, are blank."""
+    words = [cell for cell in column.dropna().unique() if not NUMBER.fullmatch(cell)]
+    codes = list(filter(_MISSING_CODE.fullmatch, words))
+    if len(words) < column.nunique() and all(word in codes or _MISSING_NUMBER.fullmatch(word) for word in words):
+        codes = words
+    return column.mask(column.isin(codes))
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether a column is one of numbers, so that any words in it are more likely mistakes than categories."""
+    counts = column.value_counts()
+    numeric = np.array([bool(NUMBER.fullmatch(cell)) or len(_readings(cell)) > 1 for cell in counts.index], dtype=bool)
+    if numeric.any() and any(map(_BEYOND_LIMIT.fullmatch, counts.index)):
+        return True
+    return bool(2 * counts[numeric].sum() >= counts.sum() or numeric.sum() > min(10, 2 * (~numeric).sum()))
+
+
 def to_number(text: str) -> float:
     """The value of a number written with a decimal point; NaN for any other text, or beyond float32."""
-    return number if NUMBER.fullmatch(text) and abs(number := float(text)) < 3e38 else np.nan
+    number = float(text) if NUMBER.fullmatch(text) else np.nan
+    return number if abs(number) < 3e38 else np.nan
 
 
-def to_numbers(column: Any) -> np.ndarray:
+def to_numbers(column: Collection[str | None]) -> np.ndarray:
     """A column of text as float64, NaN where it is blank or no number. See `plain_numbers` for decimal commas."""
     return each(column, to_number, missing=np.nan, dtype=np.float64)
 
@@ -67,6 +100,12 @@ def label(text: str) -> str:
     if NUMBER.fullmatch(text):
         return f"{float(text) + 0.0:.15g}"
     return fold(text)
+
+
+def positions(column: Collection[str | None], names: Sequence[str]) -> np.ndarray:
+    """The position of each cell among these grades or categories. A blank or unknown cell is -1."""
+    index = {label(name): position for position, name in enumerate(names)}
+    return each(column, lambda text: index.get(label(text), -1), missing=-1, dtype=np.int64)
 
 
 def usual_spellings(column: pd.Series) -> dict[str, str]:
@@ -116,14 +155,11 @@ def _readings(text: str) -> dict[str, str]:
 
 def _decimal_marks(cells: list[str]) -> set[str]:
     """The decimal marks that these cells prove to be in use."""
-    return {
-        mark
-        for mark in _STYLES
-        if any(mark in cell and set(_readings(cell)) == {mark} for cell in cells)  # Stops at the first proof.
-    }
+    return {mark for mark in _STYLES if any(mark in cell and set(_readings(cell)) == {mark} for cell in cells)}
 
 
 def _plain(text: str, marks: set[str]) -> str:
+    """A cell as a plain number if it has one reading with these decimal marks, and otherwise unchanged."""
     if "," not in marks and NUMBER.fullmatch(text):
         return text
     readings = _readings(text)

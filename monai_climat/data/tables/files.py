@@ -2,6 +2,7 @@
 
 import csv
 import gzip
+import io
 import unicodedata
 import zipfile
 import zlib
@@ -9,12 +10,17 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import IO, TYPE_CHECKING
 
 from monai_climat import limits
 from monai_climat.data.tables.cells import as_text
 from monai_climat.errors import UserError
 
+if TYPE_CHECKING:
+    from openpyxl.cell.read_only import ReadOnlyCell
+    from openpyxl.worksheet.worksheet import Worksheet
+
+UNREADABLE = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bdat", ".xpt", ".rds", ".rdata", ".parquet")
 DELIMITERS = ",;\t|"
 HEADER_ROWS = 100
 MAX_LINE_BYTES = 4 * 1024**2
@@ -28,6 +34,7 @@ def column_name(header: object) -> str:
 
 
 def is_excel(path: Path) -> bool:
+    """Whether a table is read as a workbook."""
     return path.suffix.lower() in (".xlsx", ".xlsm")
 
 
@@ -36,11 +43,12 @@ def read_rows(path: Path, expected: Collection[str]) -> Rows:
     if not path.is_file():
         reason = "is a folder" if path.is_dir() else "does not exist"
         raise UserError(f"The table {path} {reason}. Give the path of a .csv or .xlsx file.")
-    if path.suffix.lower() in (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".parquet"):
+    if path.suffix.lower() in UNREADABLE:
         raise UserError(f"{path}: {path.suffix} files cannot be read. Save the table as .xlsx or as CSV UTF-8.")
     wanted = {column_name(name) for name in expected}
+    read = _excel_rows if is_excel(path) else _text_rows
     try:
-        yield from (_excel_rows if is_excel(path) else _text_rows)(path, wanted)
+        yield from read(path, wanted)
     except UnicodeDecodeError as error:
         near = error.object[max(error.start - 20, 0) : error.end + 20].decode("ascii", "replace")
         raise UserError(
@@ -51,14 +59,15 @@ def read_rows(path: Path, expected: Collection[str]) -> Rows:
 
 
 def too_large(path: Path, amount: str) -> UserError:
+    """The error for a table that is over a limit."""
     return UserError(f"{path} holds more than {amount}, which is the limit. Keep only the rows and columns you need.")
 
 
 def _text_rows(path: Path, wanted: set[str]) -> Rows:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rb") as file:
-        lines = _count_lines(path, file)
-    with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as binary:
+        lines = _count_lines(path, binary)
+        binary.seek(0)
+        file = io.TextIOWrapper(binary, encoding="utf-8-sig", newline="")
         head = list(islice(file, HEADER_ROWS))
         readings = {mark: [next(_split(path, [line], mark, strict=False)) for line in head] for mark in DELIMITERS}
         found = _headers(path, readings, wanted)
@@ -74,12 +83,14 @@ def _text_rows(path: Path, wanted: set[str]) -> Rows:
         yield from enumerate(records(), start + 1)
 
 
-def _count_lines(path: Path, file: Any) -> int:
+def _count_lines(path: Path, file: IO[bytes] | gzip.GzipFile) -> int:
     """Count the lines without keeping them, and refuse a file that would not fit in memory."""
-    size = lines = 0
+    size = 0
+    lines = 0
     while block := file.read(MAX_LINE_BYTES):
         ends = max(block.count(b"\n"), block.count(b"\r"))
-        size, lines = size + len(block), lines + ends
+        size += len(block)
+        lines += ends
         if size > limits.MAX_TABLE_BYTES:
             raise too_large(path, f"{limits.MAX_TABLE_BYTES:,} bytes")
         if not ends and len(block) == MAX_LINE_BYTES:
@@ -117,6 +128,11 @@ def _headers(path: Path, readings: dict[str, list[list[str]]], wanted: set[str])
         return found
     if not nearest:
         raise UserError(f"{path} is empty. It needs a header row, then one row for each case.")
+    if len(nearest) == 1 and wanted <= set(nearest[0].replace('"', " ").split()):
+        raise UserError(
+            f"{path}: its columns are separated by spaces, as R's write.table does by default. "
+            "Save it as CSV, in R with write.csv(table, file, row.names = FALSE)."
+        )
     missing = ", ".join(f"'{name}'" for name in sorted(wanted.difference(nearest)))
     raise UserError(
         f"{path} has no column {missing}. Its header seems to be: {', '.join(nearest)[:300]!r}. "
@@ -153,7 +169,7 @@ def _excel_rows(path: Path, wanted: set[str]) -> Rows:
         raise zipfile.BadZipFile(" ".join(str(error).split())[:200]) from error
 
 
-def _sheet_rows(sheet: Any, results: Any) -> Iterator[list[str]]:
+def _sheet_rows(sheet: "Worksheet", results: "Worksheet") -> Iterator[list[str]]:
     """A sheet's rows. The results of formulas are read from the first formula on; one never calculated stays text."""
     for view in (sheet, results):
         view.reset_dimensions()  # Some programs state a wrong size, which would cut the table short.
@@ -167,7 +183,7 @@ def _sheet_rows(sheet: Any, results: Any) -> Iterator[list[str]]:
         yield [_shown(cell) for cell in row]
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: "ReadOnlyCell") -> str:
     """A cell as text. The number 7 in the format 000 is the id 007."""
     if type(cell.value) is int and set(cell.number_format) == {"0"}:
         return str(cell.value).zfill(len(cell.number_format))

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,6 +29,10 @@ def read_table(path: str | Path, *, expected: Collection[str]) -> pd.DataFrame:
     The header is the first row that holds the `expected` columns; it also settles the delimiter or the sheet. Headers
     come in lower case, cells without surrounding spaces, and blanks, `NA` and `.` as NaN. The index is the row number
     that a spreadsheet shows. Blank rows and repeats of the header are no cases.
+
+    Args:
+        path: the file.
+        expected: the names of columns that the table must have, in any letter case.
     """
     rows = read_rows(Path(path), expected)
     _, header = next(rows)
@@ -78,7 +81,7 @@ def resolve_paths(column: pd.Series, base: Path) -> pd.Series:
     return pd.Series(each(column, resolve, missing=""), index=column.index, name=column.name, dtype=TEXT)
 
 
-def _names(header: Iterable[Any], source: str) -> list[str]:
+def _names(header: Iterable[object], source: str) -> list[str]:
     names = [column_name(_read_text(str(cell))) or f"{UNNAMED}{position}" for position, cell in enumerate(header)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise UserError(f"{source} has more than one column '{repeated[0]}'. Rename or remove all but one.")
@@ -89,29 +92,35 @@ def _cases(rows: Rows, header: list[str], path: Path) -> Iterator[tuple[int, lis
     """The rows at the header's width. A text row with fewer cells may have lost one, so it earns a warning."""
     width = len(header)
     named = max(position for position, name in enumerate(header, start=1) if name.strip())
-    short = []
+    short_rows = []
+    all_one_longer = True
     for number, cells in rows:
         if number * width > MAX_CELLS:
             raise too_large(path, f"{MAX_CELLS:,} cells")
+        all_one_longer &= len(cells) == width + 1 or not cells
         if len(cells) != width:
             if extra := [cell for cell in cells[width:] if cell.strip()]:
-                raise UserError(
-                    f"{path}, row {number}: the value {extra[0][:60]!r} lies beyond the header's {width} columns. "
-                    "Put quotation marks around any cell that holds the delimiter (a decimal comma too), or name "
-                    "the column."
-                )
+                raise _beyond_header(f"{path}, row {number}", extra[0], width, row_names=all_one_longer)
             if not any(cell.strip() for cell in cells):
                 continue
-            short += [number] * (len(cells) < named and not is_excel(path))
+            if len(cells) < named and not is_excel(path):
+                short_rows.append(number)
             cells = cells[:width] + [""] * (width - len(cells))
         if cells != header:
             yield number, cells
     message = "the row has fewer cells than the header, so its last columns count as blank."
     remedy = "Check that no cell is left out and that the file is complete."
-    raise_problems(Problem(str(path), number, message=message, remedy=remedy, fatal=False) for number in short)
+    raise_problems(Problem(str(path), number, message=message, remedy=remedy, fatal=False) for number in short_rows)
 
 
-def _inert(value: Any) -> Any:
+def _beyond_header(place: str, value: str, width: int, *, row_names: bool) -> UserError:
+    remedy = "Put quotation marks around any cell that holds the delimiter (a decimal comma too), or name the column."
+    if row_names:
+        remedy = f"If R's write.table put row names before each row, save it with row.names = FALSE. If not: {remedy}"
+    return UserError(f"{place}: the value {value[:60]!r} lies beyond the header's {width} columns. {remedy}")
+
+
+def _inert(value: object) -> object:
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) and not NUMBER.fullmatch(value) else value
 
 

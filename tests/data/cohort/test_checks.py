@@ -83,4 +83,5 @@ def test_problems_become_one_line_and_warnings_do_not_stop(capsys):
     assert capsys.readouterr().err == "Warning: a.csv, row 2, column 'age', value '1\\n2': odd. Look.\n"
     with pytest.raises(UserError) as error:
         raise_problems([Problem("a.csv", row, "kl", "x", "bad.", "Fix it.") for row in (3, 4, 5)])
+    assert [problem.row for problem in error.value.problems] == [3, 4, 5]
     assert str(error.value) == "a.csv, row 3, column 'kl', value 'x': bad. Fix it. (2 more like it: row 4, 5.)"

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monai_climat.data.cohort.splits import assign_folds, assign_splits
+from monai_climat.data.cohort.splits import assign_folds, assign_splits, overridden_settings
 from monai_climat.data.cohort.visits import read_cohort
 from monai_climat.errors import UserError
 from tests.data.cohorts import made_up
@@ -65,12 +65,26 @@ def test_a_rare_finding_reaches_the_test_split():
         assert (assign_splits(table, findings, seed=seed)[:5] == "test").sum() == 1
 
 
-def test_a_given_column_wins_and_val_is_carved_from_train(capsys):
+def test_a_given_column_wins_and_val_is_carved_from_train():
     table = pd.DataFrame({"subject": list("abcdefghij"), "split": ["test"] * 3 + ["train"] * 7, "site": "A"})
     split = assign_splits(table, None, seed=0, test_site="A")
     assert split[:3].tolist() == ["test"] * 3 and sorted(split[3:]) == ["train"] * 6 + ["val"]
-    assert "test_site is not used" in capsys.readouterr().err
     assert assign_splits(table.assign(split=split), None, seed=1).tolist() == split.tolist()
+
+
+@pytest.mark.parametrize(
+    ("split", "settings", "unused"),
+    [
+        (["train", "test"], {}, []),
+        (["train", "test"], {"test_site": "A", "val_fraction": 0.3}, ["test_site"]),
+        (["train", "val"], {"test_fraction": 0, "val_fraction": 0.3}, ["test_fraction", "val_fraction"]),
+        (["", ""], {"test_fraction": 0.5}, []),
+        (["", ""], {"test_site": "A", "test_fraction": 0.5}, ["test_fraction"]),
+    ],
+)
+def test_a_setting_without_effect_is_named(split, settings, unused):
+    problems = overridden_settings(pd.DataFrame({"subject": ["a", "b"], "split": split}), **settings)
+    assert [(problem.message.split()[0], problem.fatal) for problem in problems] == [(name, False) for name in unused]
 
 
 def test_everyone_ever_seen_at_the_held_out_site_is_tested():

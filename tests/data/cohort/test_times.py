@@ -23,6 +23,7 @@ def years(column, values, **others):
         ("03.04.2020", "13.04.2021"),
         ("3 April 2020", "Apr 13th, 2021"),
         ("03APR2020", "13-Apr-21"),
+        ("03APR2020:00:00:00", "13APR21:09:30:00.000"),
         ("43924", "2021-04-13"),
     ],
 )
@@ -70,6 +71,20 @@ def test_age_settles_the_unit():
     assert years("time", [0, 1, 2], age=[60, 60, 60]) == [0, 1, 2]
     with pytest.raises(UserError, match="months.*'age' grows"):
         years("time", [0, 4, 8], age=[60, 60.3, 60.7])
+
+
+def test_visit_numbers_do_not_win_over_dates():
+    with pytest.raises(UserError, match="'time' and 'date' disagree.*2 years after.*but 1 by"):
+        years("time", [0, 1, 2], date=["2020-01-01", "2020-07-01", "2021-01-01"])
+    with pytest.raises(UserError, match="disagree"):
+        years("time", [1, 2, 3], time_months=[0, 24, 48])
+    assert years("time", [0, 1, 2], date=["2020-01-01", "2021-03-01", None]) == [0, 1, 2]
+
+
+def test_age_shows_that_time_holds_visit_numbers():
+    rows = [{"subject": n, "time": visit, "age": 60 + visit / 2} for n in range(10) for visit in range(3)]
+    with pytest.raises(UserError, match="visit numbers: 'age' grows by 0.5"):
+        read_cohort(rows)
 
 
 def test_the_column_can_name_its_unit():

@@ -1,4 +1,5 @@
 import io
+import re
 import unicodedata
 
 import numpy as np
@@ -6,9 +7,9 @@ import pandas as pd
 import pytest
 
 from monai_climat.data.cohort.schema import Schema
-from monai_climat.data.cohort.visits import read_cohort
+from monai_climat.data.cohort.visits import inspect_cohort, read_cohort
 from monai_climat.errors import UserError
-from tests.data.cohorts import problems_of, save
+from tests.data.cohorts import made_up, problems_of, save
 
 CLEAN = """subject,side,time,split,site,image,grade,bmi,volume,région
 007,L,0,train,Zürich,images/é1.png,1,22.5,1718.5,forêt
@@ -45,6 +46,9 @@ FORMS = {
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,,,,,,,\n"),
     "title": "Knee study\nExported 3 May, by the clinic\n\n" + CLEAN,
     "NA": rewrite(lambda table: table, na_rep="NA"),
+    "SPSS": rewrite(lambda table: table, na_rep="#NULL!"),
+    "split at one visit only": CLEAN.replace("1.025,train", "1.025,"),
+    "two forms for one visit": CLEAN.replace("é1.png,1,22.5,", "é1.png,1,,") + "007,L,0,,,,,22.5,,\n",
     "dot": rewrite(lambda table: table, na_rep="."),
     "2.0 for 2": CLEAN.replace(".png,2,", ".png,2.0,", 1),
     "left for L": CLEAN.replace(",L,", ",left,").replace(",R,", ",Right,").replace(",val,", ",Validation,"),
@@ -58,7 +62,8 @@ FORMS = {
 
 def result(source):
     cohort = read_cohort(source)
-    schema = Schema.fit(cohort, targets=["grade"], variables="all")
+    options = {"classes": {"région": ["côte", "forêt"]}, "fit_rows": np.ones(len(cohort), bool)}
+    schema = Schema.fit(cohort, targets=["grade"], variables="all", **options)
     return (
         cohort.visits[["subject", "side", "time", "image", "site", "split"]].to_numpy().tolist(),
         unicodedata.normalize("NFC", str(schema.to_dict()).lower()),
@@ -89,8 +94,34 @@ def test_excel_and_frames_give_the_same_result(tmp_path, monkeypatch):
 
 def test_repeats_merge_with_a_notice_and_disagreement_is_fatal(tmp_path):
     found, text = problems_of(tmp_path, "subject,time,grade\na,0,1\na,0.0,1.0\nb,0,1\nb,0,2\nb,0,\n")
-    assert found == [(3, "subject", False), (5, "subject", True), (6, "subject", True)]
+    assert found == [(3, "subject", False), (5, "subject", True), (6, "subject", False)]
     assert "row 4 (same subject, side and time) but disagrees with it on 'grade'" in text
+
+
+@pytest.mark.parametrize("code", [".a", ".Z", "._", ".b. Refused", "UNK", "ASKU", "NASK"])
+def test_missing_codes_of_other_programs_are_blank(code):
+    table = made_up(4).astype(object)
+    table.loc[0, ["grade", "sex", "bmi"]] = code
+    assert read_cohort(table).visits.loc[0, ["grade", "sex", "bmi"]].isna().all()
+
+
+def test_a_code_that_could_be_a_category_is_missing_only_among_numbers():
+    visits = read_cohort([{"bmi": "NI", "country": "NI"}, {"bmi": 21, "country": "FI"}]).visits
+    assert visits.fillna("")[["bmi", "country"]].to_numpy().tolist() == [["", "NI"], ["21", "FI"]]
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        (made_up(9).rename(columns={"time": "visit_date"}), "no column 'time' or 'date'.*If 'visit_date' holds"),
+        (made_up(9).rename(columns={"time": "redcap_event_name"}), "If 'redcap_event_name' holds"),
+        (made_up(9).drop(columns="time"), "no column 'time' or 'date'.*Add a column"),
+        (made_up(20, visits=2).assign(time=[0, 0, 1, 1] * 10, subject=np.arange(40) // 4, eye=[*"LR"] * 20), "'eye'"),
+    ],
+)
+def test_a_misnamed_column_is_one_problem_and_not_many_duplicates(table, cause):
+    (problem,) = inspect_cohort(table).problems
+    assert problem.fatal and re.search(cause, str(problem))
 
 
 def test_every_problem_comes_with_its_row(tmp_path):
@@ -106,7 +137,7 @@ def test_every_problem_comes_with_its_row(tmp_path):
 def test_ids_that_differ_in_case_are_one_person_but_zeros_count(tmp_path, capsys):
     cohort = read_cohort(save(tmp_path, "subject,time\nAB1,0\nab1,1\nAB1,2\n007,0\n7,0\n"))
     assert cohort.visits["subject"].tolist() == ["007", "7", "AB1", "AB1", "AB1"]
-    assert cohort.tracks.tolist() == [0, 1, 2, 2, 2]
+    assert cohort.series_ids.tolist() == [0, 1, 2, 2, 2]
     notices = capsys.readouterr().err
     assert "'ab1'" in notices and "'007'" in notices
 

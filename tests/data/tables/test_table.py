@@ -100,6 +100,8 @@ def test_a_short_row_is_kept_with_a_warning(tmp_path, capsys):
         (b"Title\npatient;time\n1;0\n", "no column 'subject'.*patient, time"),
         (b"subject,Age,age \n1,2,3\n", "more than one column 'age'"),
         (b"subject,bmi\n1,20\n2,22,5\n", "row 3: the value '5' lies beyond"),
+        (b'"subject"\t"bmi"\n"1"\t"a"\t20\n', "row 2.*row.names = FALSE"),
+        (b'"subject" "bmi"\n"a" 20\n', "separated by spaces"),
         (b'subject,note\n1,ok\n2,"open\n3,lost\n', "row 3: a quotation mark"),
         ("subject,site\n1,Zürich\n".encode("cp1252"), "not UTF-8.*rich.*CSV UTF-8"),
     ],

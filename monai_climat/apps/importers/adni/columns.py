@@ -11,7 +11,7 @@ import pandas as pd
 
 from monai_climat.apps.importers.download import Download
 from monai_climat.apps.importers.source_table import SourceTable
-from monai_climat.data.cohort.times import read_days
+from monai_climat.data.cohort.dates import read_days
 from monai_climat.data.imported import Ledger
 from monai_climat.data.problems import raise_problems
 from monai_climat.data.tables.cells import NUMBER, label, plain_numbers, why_no_number
