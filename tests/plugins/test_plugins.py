@@ -84,11 +84,12 @@ def test_the_listing_and_an_unknown_name_show_the_choices(example, capsys):
 
 def test_the_examples_importer_and_check(example, tmp_path, capsys):
     (tmp_path / "wide.csv").write_text("subject,age,kl_0,kl_2\n007,17,1,2\n7,60,0,\n")
-    assert command("import", "wide", tmp_path / "wide.csv", "--output_dir", tmp_path, "--prefix", "kl") == 0
-    visits = pd.read_csv(tmp_path / "visits.csv", dtype=str)[["subject", "time", "kl"]]
+    out = tmp_path / "out"
+    assert command("import", "wide", tmp_path / "wide.csv", "--output_dir", out, "--prefix", "kl") == 0
+    visits = pd.read_csv(out / "visits.csv", dtype=str)[["subject", "time", "kl"]]
     assert visits.to_numpy().tolist() == [["007", "0", "1"], ["7", "0", "0"], ["007", "2", "2"]]
-    assert pd.read_csv(tmp_path / "dropped.csv")["item"].tolist() == ["7 in year 2"]
-    command("check", tmp_path / "visits.csv")
+    assert pd.read_csv(out / "dropped.csv")["item"].tolist() == ["7 in year 2"]
+    command("check", out / "visits.csv")
     assert "under 18" in "".join(capsys.readouterr())
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import zlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -140,7 +140,7 @@ def _digest(text: str | bytes) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little")
 
 
-def _column_digests(name: str, column: Iterable[str]) -> np.ndarray:
+def _column_digests(name: str, column: Collection[str]) -> np.ndarray:
     """A digest of each cell that does not depend on how the table was saved; 0 for a blank."""
 
     def digest(text: str) -> int:
