@@ -21,8 +21,7 @@ def test_the_fixed_report_needs_reports():
         report_baselines.best_fixed_report([], ["Clear."])
 
 
-def test_the_nearest_image_is_found_by_cosine_in_blocks(monkeypatch):
-    monkeypatch.setattr(report_baselines, "SIMILARITIES_AT_ONCE", 100)
+def test_the_nearest_image_is_found_by_cosine():
     rng = np.random.default_rng(0)
     features, training = rng.normal(size=(17, 4)), rng.normal(size=(30, 4)) * rng.uniform(1, 9, (30, 1))
     nearest = report_baselines.nearest_training_images(features, training)

@@ -34,7 +34,8 @@ def clinical_efficacy(stated: np.ndarray, truth: np.ndarray, weights: np.ndarray
     """
     counts = _counts(stated, truth)
     totals = weights @ counts
-    by_finding, by_study = _scores(totals), _scores(counts.sum(axis=2))
+    by_finding = _scores(totals)
+    by_study = _scores(counts.sum(axis=2))
     averages = {
         "micro": _scores(totals.sum(axis=2)),
         "macro": ratio(np.nansum(by_finding, axis=2), np.isfinite(by_finding[2]).sum(axis=1)),

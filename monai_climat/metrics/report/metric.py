@@ -11,6 +11,8 @@ from monai_climat.errors import UserError, require_choice
 from monai_climat.metrics.report.scores import score_reports
 from monai_climat.metrics.report.verdict import SCORE_NAMES
 
+_END = b"\xff"  # ends a report in the buffers; UTF-8 never uses this byte
+
 
 class ReportMetric(Cumulative, Metric):
     """One corpus-level score of all the reports seen since the last `reset`, gathered from every process.
@@ -19,6 +21,7 @@ class ReportMetric(Cumulative, Metric):
 
     Args:
         score: `bleu_1` to `bleu_4`, `rouge_l`, `cider`, `meteor`, or a clinical score such as `clinical_f1_micro`.
+        labeller: what reads the findings for the clinical scores: a name, such as "rules", or a labeller itself.
 
     Example:
         >>> metric = ReportMetric("rouge_l")
@@ -30,23 +33,28 @@ class ReportMetric(Cumulative, Metric):
     def __init__(self, score: str = "bleu_4", *, labeller: str | Labeller = "rules") -> None:
         super().__init__()
         require_choice("report score", score, SCORE_NAMES)
-        self.score, self.labeller = score, labeller
+        self.score = score
+        self.labeller = labeller
 
     def __call__(self, y_pred: Sequence[str], y: Sequence[str]) -> None:
         """Add a batch of generated reports and their references."""
         if isinstance(y_pred, str) or isinstance(y, str) or len(y_pred) != len(y):
             raise UserError("ReportMetric takes two lists of reports, with a reference for each generated one.")
-        encoded = (b"".join(report.encode() + b"\xff" for report in side) for side in (y_pred, y))  # Not in UTF-8.
-        self.extend(*(torch.tensor(list(side), dtype=torch.uint8) for side in encoded))
+        self.extend(_encode(y_pred), _encode(y))
 
     def aggregate(self) -> torch.Tensor:
         """The score; NaN where it is undefined."""
-        generated, reference = (
-            [report.decode() for report in side.cpu().numpy().tobytes().split(b"\xff")[:-1]]
-            for side in self.get_buffer() or [torch.empty(0)] * 2
-        )
-        pairs = pd.DataFrame({"generated": generated, "reference": reference})
+        generated, reference = self.get_buffer() or (_encode([]), _encode([]))
+        pairs = pd.DataFrame({"generated": _decode(generated), "reference": _decode(reference)})
         scores = score_reports(pairs, labeller=self.labeller, meteor=self.score == "meteor", resamples=0)
         if self.score == "meteor" and scores["meteor"] is None:
             raise UserError(scores["conventions"]["meteor"])
         return torch.tensor(torch.nan if scores[self.score] is None else scores[self.score], dtype=torch.float64)
+
+
+def _encode(reports: Sequence[str]) -> torch.Tensor:
+    return torch.tensor(list(b"".join(report.encode() + _END for report in reports)), dtype=torch.uint8)
+
+
+def _decode(buffer: torch.Tensor) -> list[str]:
+    return [report.decode() for report in buffer.cpu().numpy().tobytes().split(_END)[:-1]]

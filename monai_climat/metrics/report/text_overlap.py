@@ -53,16 +53,20 @@ def scoring_words(report: str) -> list[str]:
     """
     report = about_the_image(detokenise(report))
     words = report.split()
-    text = " ".join(words)
-    marked = any(_PUNCTUATION.search(word) for word in words if word not in (".", "<unk>"))
-    if not words or ("." in words and text == text.lower() and not marked and words[0] != "-"):
+    if not words or _is_clean(words):
         return words
-    text = unwrap(report)
-    text = re.sub(r"\.? [2-5]\. ", ". ", re.sub(r"\.+", ".", text).replace("1. ", ""))
-    return [word for part in text.lower().split(". ") for word in (*_PUNCTUATION.sub("", part).split(), ".")]
+    text = re.sub(r"\.+", ".", unwrap(report)).replace("1. ", "")
+    sentences = re.sub(r"\.? [2-5]\. ", ". ", text).lower().split(". ")
+    return [word for sentence in sentences for word in (*_PUNCTUATION.sub("", sentence).split(), ".")]
+
+
+def _is_clean(words: Words) -> bool:
+    text = " ".join(word for word in words if word not in (".", "<unk>"))
+    return "." in words and words[0] != "-" and text == text.lower() and not _PUNCTUATION.search(text)
 
 
 def ngrams(words: Words, order: int) -> Counts:
+    """How often each run of `order` words occurs."""
     return Counter(zip(*(words[start:] for start in range(order)), strict=False))
 
 
@@ -82,7 +86,8 @@ def bleu(statistics: np.ndarray) -> np.ndarray:
 
     BLEU-n = min(1, exp(1 - reference length / length)) * (p_1 * ... * p_n) ** (1 / n)
     """
-    matches, totals = statistics[..., :4], np.maximum(statistics[..., 4:8], 1)
+    matches = statistics[..., :4]
+    totals = np.maximum(statistics[..., 4:8], 1)
     brevity = np.exp(np.minimum(0, 1 - statistics[..., 8:] / totals[..., :1]))
     return brevity * np.cumprod(matches / totals, axis=-1) ** (1 / np.array(ORDERS))
 
@@ -92,7 +97,8 @@ def _common_subsequence(first: Words, second: Words) -> int:
     places: dict[str, int] = {}
     for place, word in enumerate(first):
         places[word] = places.get(word, 0) | 1 << place
-    row = ones = (1 << len(first)) - 1
+    ones = (1 << len(first)) - 1
+    row = ones
     for word in second:
         matches = row & places.get(word, 0)
         row = ((row + matches) | (row - matches)) & ones
@@ -115,16 +121,18 @@ def cider(generated: Sequence[Words], references: Sequence[Words]) -> np.ndarray
 
     10 * exp(-(difference in length)^2 / 72) * the mean over orders of the clipped cosine of tf-idf n-gram vectors.
     """
-    unseen = math.log(len(references))
+    highest_idf = math.log(len(references))
     cosines = np.zeros(len(references))
     for order in ORDERS:
         counted = [ngrams(reference, order) for reference in references]
         frequency = Counter(gram for counts in counted for gram in counts)
-        idf = {gram: unseen - math.log(count) for gram, count in frequency.items()}
+        idf = {gram: highest_idf - math.log(count) for gram, count in frequency.items()}
         for row, (words, counts) in enumerate(zip(generated, counted, strict=True)):
-            ours = {gram: count * idf.get(gram, unseen) for gram, count in ngrams(words, order).items()}
+            ours = {gram: count * idf.get(gram, highest_idf) for gram, count in ngrams(words, order).items()}
             theirs = {gram: count * idf[gram] for gram, count in counts.items()}
             if norms := math.hypot(*ours.values()) * math.hypot(*theirs.values()):
                 cosines[row] += sum(min(ours.get(gram, 0), value) * value for gram, value in theirs.items()) / norms
-    bigrams = np.array([[max(len(words) - 1, 0) for words in side] for side in (generated, references)])
-    return 10 * cosines / len(ORDERS) * np.exp(-((bigrams[0] - bigrams[1]) ** 2) / (2 * CIDER_SIGMA**2))
+    # Like the published program, this measures lengths in bigrams.
+    lengths = np.array([[max(len(words) - 1, 0) for words in side] for side in (generated, references)])
+    penalty = np.exp(-((lengths[0] - lengths[1]) ** 2) / (2 * CIDER_SIGMA**2))
+    return 10 * penalty * cosines / len(ORDERS)
