@@ -4,7 +4,7 @@ import hashlib
 import inspect
 import os
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ from monai_climat.errors import UserError, causes
 from monai_climat.files import atomic
 
 Case = Mapping[str, str]
-Preprocessing = Callable[[dict[Hashable, object]], object]
+Preprocessing = Callable[[dict[str, str]], object]
 
 ROUNDING = 1e-3  # how far beyond 0..1 interpolation may leave a value
 

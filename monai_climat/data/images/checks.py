@@ -2,20 +2,23 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from tqdm import tqdm
 
 from monai_climat.data.cohort.visits import Cohort
-from monai_climat.data.images.files import file_kind, open_picture, probe_image, reading, series_files
+from monai_climat.data.images.files import file_kind, reading, series_files, spatial_dims
 from monai_climat.data.images.radiograph import read_radiograph
-from monai_climat.data.images.volume import read_volume
+from monai_climat.data.images.volume import nifti_affine, read_volume
 from monai_climat.data.problems import Problem, at_rows
 from monai_climat.errors import UserError
+
+Result = TypeVar("Result")
 
 READERS = 4
 GLIMPSE_BYTES = 4096
@@ -23,14 +26,15 @@ GLIMPSE_BYTES = 4096
 
 def check_images(cohort: Cohort) -> list[Problem]:
     """Read every image's header. Only files that are alike at a glimpse are compared in full."""
-    found, problems = _read_each(cohort, lambda path: (_spatial_dims(path), _glimpse(path)))
+    found, problems = _read_each(cohort, lambda path: (_check_header(path), _glimpse(path)))
     if not found:
         return problems
     images = cohort.visits["image"]
     dims = images.map({path: dims for path, (dims, _) in found.items()})
     usual = int(dims.mode()[0])
-    message, remedy = f"most images are {usual}D, but this one is not.", "Use one kind of image in a cohort."
-    problems += at_rows(cohort.name, cohort.visits[dims.notna() & (dims != usual)], "image", message, remedy)
+    others = cohort.visits[dims.notna() & (dims != usual)]
+    message = f"most images are {usual}D, but this one is not."
+    problems += at_rows(cohort.name, others, "image", message, "Use one kind of image in a cohort.")
 
     alike = Counter(glimpse for _, glimpse in found.values())
     digests = {path: file_digest(path) if alike[glimpse] > 1 else path for path, (_, glimpse) in found.items()}
@@ -43,7 +47,7 @@ def check_pixels(cohort: Cohort) -> list[Problem]:
     return problems + shared_images(cohort, cohort.visits["image"].map(digests).tolist())
 
 
-def shared_images(cohort: Cohort, digests: Collection[Any]) -> list[Problem]:
+def shared_images(cohort: Cohort, digests: Collection[str | bytes | None]) -> list[Problem]:
     """Given a digest of each visit's image (None or "" without one), find those shown for two people or two times."""
     visits = cohort.visits[["subject", "time", "row", "image"]].assign(digest=pd.Series(list(digests), dtype=object))
     visits = visits[visits["digest"].notna() & (visits["digest"] != "")]
@@ -85,13 +89,13 @@ def _parts(path: Path) -> list[Path]:
     return [path]
 
 
-def _spatial_dims(path: Path) -> int:
-    """As `probe_image` tells, but without decoding a picture to see whether it is in colour."""
+def _check_header(path: Path) -> int:
+    """An image's spatial dimensions, if its header is usable."""
+    dims = spatial_dims(path)
     with reading(path):
-        if file_kind(path) != "picture":
-            return probe_image(path).spatial_dims
-        open_picture(path).close()
-        return 2
+        if dims == 3 and file_kind(path) == "nifti":
+            nifti_affine(path)
+    return dims
 
 
 def _glimpse(path: Path) -> int:
@@ -107,30 +111,26 @@ def _glimpse(path: Path) -> int:
 
 
 def _pixel_digest(path: Path) -> bytes:
-    pixels = read_radiograph(path).pixels if _spatial_dims(path) == 2 else read_volume(path)[0]
+    pixels = read_radiograph(path).pixels if spatial_dims(path) == 2 else read_volume(path)[0]
     return hashlib.sha256(np.ascontiguousarray(pixels).data).digest()
 
 
-def _read_each(cohort: Cohort, read: Callable[[Path], Any]) -> tuple[dict[str, Any], list[Problem]]:
+def _read_each(cohort: Cohort, read: Callable[[Path], Result]) -> tuple[dict[str, Result], list[Problem]]:
     """Read each distinct image once: the results by path, and a problem for each row whose image fails."""
-    from tqdm import tqdm
-
-    def attempt(paths: Iterable[str]) -> None:
-        for path in paths:
-            try:
-                found[path] = read(Path(path))
-            except UserError as error:
-                failed[path] = str(error).removeprefix(f"{path}: ")
-
-    found: dict[str, Any] = {}
+    found: dict[str, Result] = {}
     failed: dict[str, str] = {}
+
+    def attempt(path: str) -> None:
+        try:
+            found[path] = read(Path(path))
+        except UserError as error:
+            failed[path] = str(error).removeprefix(f"{path}: ")
+
     images = cohort.visits["image"]
     paths = images[images != ""].unique().tolist()
     pool = ThreadPoolExecutor(READERS)
     try:
-        batches = [pool.submit(attempt, paths[start : start + 16]) for start in range(0, len(paths), 16)]
-        for batch in tqdm(batches, "Checking images", unit_scale=16, unit="", delay=2, leave=False, disable=None):
-            batch.result()
+        list(tqdm(pool.map(attempt, paths), "Checking images", len(paths), leave=False, disable=None, delay=2))
     finally:
         pool.shutdown(cancel_futures=True)
     problems = []

@@ -1,14 +1,20 @@
 """One volume from DICOM slices, placed by their positions in the patient and scaled one by one."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from monai_climat.data.images.dicom import is_monochrome, stored_pixels
 from monai_climat.data.images.files import dicom_shape, open_dicom, reading, require_within_limit
 from monai_climat.errors import UserError
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 SAME_PLACE_MM = 0.01
@@ -41,7 +47,7 @@ def read_series(source: Path, files: list[Path]) -> tuple[np.ndarray, np.ndarray
     places = {(part.file, part.frame): index for index, part in enumerate(slices)}
     for file in files:
         with reading(file):
-            frames = open_dicom(file, pixels=True).pixel_array.reshape(-1, *volume.shape[1:])
+            frames = stored_pixels(open_dicom(file, pixels=True)).reshape(-1, *volume.shape[1:])
             for frame, stored in enumerate(frames):
                 index = places[file, frame]
                 volume[index] = stored * slices[index].slope + slices[index].intercept
@@ -54,32 +60,34 @@ def read_series(source: Path, files: list[Path]) -> tuple[np.ndarray, np.ndarray
 def _slices(file: Path) -> Iterator[Slice]:
     header = open_dicom(file, pixels=False)
     frames, rows, columns = dicom_shape(file, header)
-    if not header.PhotometricInterpretation.startswith("MONOCHROME"):
+    if not is_monochrome(header):
         raise UserError(f"{file}: is a colour picture, not a slice of a scan. Give the scan's original series.")
     for frame in range(frames):
         items = _frame_items(header, frame)
-        position, orientation, spacing, slope, intercept = (
-            next((item[keyword].value for item in items if item.get(keyword) is not None), None)
-            for keyword in (
-                "ImagePositionPatient",
-                "ImageOrientationPatient",
-                "PixelSpacing",
-                "RescaleSlope",
-                "RescaleIntercept",
-            )
-        )
-        if not (position and orientation and spacing):
+        origin = _numbers(items, "ImagePositionPatient")
+        orientation = _numbers(items, "ImageOrientationPatient")
+        spacing = _numbers(items, "PixelSpacing")
+        if not (origin.size and orientation.size and spacing.size):
             raise UserError(f"{file}: gives no position, orientation or spacing, so is no volume. Give a 3D scan.")
-        directions = np.array(orientation, float).reshape(2, 3)
-        origin = np.array(position, float)
+        directions = orientation.reshape(2, 3)
         if "PerFrameFunctionalGroupsSequence" not in header:  # nuclear medicine gives only the first frame's position
             origin += frame * float(header.get("SpacingBetweenSlices") or 0) * np.cross(*directions)
-        axes = directions * np.array(spacing, float)[::-1, None]
+        axes = directions * spacing[::-1, None]
+        slope = float(next(iter(_numbers(items, "RescaleSlope")), 1) or 1)
+        intercept = float(next(iter(_numbers(items, "RescaleIntercept")), 0))
         series = str(header.get("SeriesInstanceUID", ""))
-        yield Slice(file, frame, series, (rows, columns), origin, axes, float(slope or 1), float(intercept or 0))
+        yield Slice(file, frame, series, (rows, columns), origin, axes, slope, intercept)
 
 
-def _frame_items(header: Any, frame: int) -> list[Any]:
+def _numbers(items: list[Dataset], keyword: str) -> np.ndarray:
+    """A tag's values in the first dataset that gives any; else an empty array."""
+    for item in items:
+        if item.get(keyword) is not None:
+            return np.ravel(item.get(keyword)).astype(float)
+    return np.empty(0)
+
+
+def _frame_items(header: Dataset, frame: int) -> list[Dataset]:
     """The datasets that may describe a frame, the most specific first."""
     groups = [
         *header.get("PerFrameFunctionalGroupsSequence", [])[frame : frame + 1],
@@ -94,8 +102,6 @@ def _in_order(source: Path, slices: list[Slice]) -> list[Slice]:
     first = slices[0]
     if (count := len({part.series for part in slices})) > 1:
         raise UserError(f"{source}: holds {count} DICOM series. Put each series in a folder of its own.")
-    if len(slices) == 1:
-        raise UserError(f"{source}: is a single slice, not a volume. Give the folder that holds the whole series.")
     for part in slices:
         if part.shape != first.shape or not np.allclose(part.axes, first.axes, atol=1e-3):
             raise UserError(f"{part.file}: differs from {first.file.name} in size or orientation. Move it elsewhere.")

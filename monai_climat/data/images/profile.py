@@ -39,8 +39,10 @@ class ImageProfile:
     chroma: np.ndarray
 
     @classmethod
-    def fit(cls, images: Iterable[np.ndarray]) -> "ImageProfile":
-        """Fit on prepared images [C, *spatial], one at a time. With under ten, only a blank will be unlike them."""
+    def fit(cls, images: Iterable[np.ndarray], people: Iterable[str] | None = None) -> "ImageProfile":
+        """Fit on one prepared image [C, *spatial] of each person. With under ten, only a blank will be unlike them."""
+        if people is not None:
+            images = dict(zip(people, map(_shrink, images), strict=True)).values()
         described = [(_edge_map(small), _chroma(small)) for small in map(_shrink, images)]
         maps = np.array([edges.ravel() for edges, _ in described if edges.any()])
         if len(maps) < FEWEST_IMAGES:
@@ -54,8 +56,9 @@ class ImageProfile:
         chance = maps.shape[1] ** -0.5  # the spread of the cosine between unrelated maps
         threshold = min(threshold, np.percentile(likeness, 1) - 2 * chance)
         chroma = np.array([value for _, value in described])
-        limits = np.array([chroma.min() / 4, chroma.max() * 4 + 0.05])
-        return replace(cls._of_maps(maps), threshold=np.array(threshold), chroma=limits)
+        palest, brightest = (part.mean() for part in np.split(np.sort(chroma), [5, -5])[::2])
+        limits = np.array([palest / 4, brightest * 4 + 0.05]).round(2)
+        return replace(cls._of_maps(maps), threshold=np.array(threshold).round(2), chroma=limits)
 
     def unlike(self, image: np.ndarray) -> bool:
         """Whether a prepared image is blank, or plainly another kind of image than the cohort's."""
@@ -75,11 +78,12 @@ class ImageProfile:
     @classmethod
     def _of_maps(cls, maps: np.ndarray) -> "ImageProfile":
         mean = maps.mean(axis=0)
-        _, lengths, axes = np.linalg.svd(maps - mean, full_matrices=False)
-        count = min(MOST_AXES, len(maps) // 4)
+        shares, lengths, axes = np.linalg.svd(maps - mean, full_matrices=False)
+        common = (shares**2).max(axis=0) < 1 / 3  # another axis would draw one person's image
+        kept = np.flatnonzero(common[: min(MOST_AXES, len(maps) // 4)])
         floor = (lengths**2).sum() / maps.shape[1] + 1e-9
-        damping = 1 - np.sqrt(floor / (lengths[:count] ** 2 + floor))
-        return cls(mean, axes[:count], damping, np.array(-1.0), np.array([0.0, 1.0]))
+        damping = 1 - np.sqrt(floor / (lengths[kept] ** 2 + floor))
+        return cls(mean, axes[kept], damping, np.array(-1.0), np.array([0.0, 1.0]))
 
     def _likeness(self, maps: np.ndarray) -> np.ndarray:
         """The better cosine of each image and of its negative, whose slopes (a map's second half) are reversed."""

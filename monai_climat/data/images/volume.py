@@ -5,10 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from monai_climat.data.images.dicom_series import read_series
-from monai_climat.data.images.files import file_kind, open_nifti, probe_image, reading, series_files
+from monai_climat.data.images.files import file_kind, open_nifti, reading, series_files, spatial_dims
 from monai_climat.errors import UserError
 
-MILLIMETRES = {"meter": 1000.0, "micron": 0.001}
+UNITS = {1: ("metres", 1000.0), 3: ("micrometres", 0.001)}  # by NIfTI's code; any other is read as mm
+SMALLEST_VOXEL_MM = 0.01
+LARGEST_VOXEL_MM = 100
 
 
 def read_volume(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
@@ -25,14 +27,18 @@ def read_stored_volume(path: str | Path) -> tuple[np.ndarray, np.ndarray]:
     path = Path(path)
     with reading(path):
         kind = file_kind(path)
+        if spatial_dims(path) == 2:
+            raise UserError(
+                f"{path}: is a 2D image or a single slice, not a volume. "
+                "Give NIfTI, Analyze or the folder of a whole DICOM series."
+            )
         if kind == "nifti":
-            values, affine = _read_nifti(path)
-        elif probe_image(path).spatial_dims == 3:
-            values, affine = read_series(path, series_files(path) if kind == "folder" else [path])
+            affine = nifti_affine(path)
+            image = open_nifti(path)
+            values = image.get_fdata(dtype=np.float32).reshape(image.shape[:3])
         else:
-            raise UserError(f"{path}: is a 2D image, not a volume. Give NIfTI, Analyze or a DICOM series' folder.")
-    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
-        raise UserError(f"{path}: its header gives no usable voxel size and orientation. Convert the scan again.")
+            values, affine = read_series(path, series_files(path) if kind == "folder" else [path])
+    _require_usable(path, affine)
     values[~np.isfinite(values)] = 0
     return values, affine
 
@@ -71,9 +77,28 @@ def resample(values: np.ndarray, affine: np.ndarray, *, spacing: float, size: in
     return ndimage.affine_transform(values, to_source, output_shape=(size,) * 3, order=1, mode="grid-constant"), target
 
 
-def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
+def nifti_affine(path: Path) -> np.ndarray:
+    """The affine of a NIfTI or Analyze volume, in mm. A header that contradicts itself is refused."""
     image = open_nifti(path)
-    unit = image.header.get_xyzt_units()[0] if hasattr(image.header, "get_xyzt_units") else "mm"
     affine = image.affine.copy()
-    affine[:3] *= MILLIMETRES.get(unit, 1.0)
-    return image.get_fdata(dtype=np.float32).reshape(image.shape[:3]), affine
+    unit = "mm"
+    if hasattr(image.header, "get_qform"):
+        unit, millimetres = UNITS.get(int(image.header["xyzt_units"]) % 8, ("mm", 1.0))
+        affine[:3] *= millimetres
+        has_both_forms = image.header["qform_code"] > 0 and image.header["sform_code"] > 0
+        if has_both_forms and np.linalg.det(image.header.get_qform()) * np.linalg.det(affine) < 0:
+            raise UserError(
+                f"{path}: its qform and its sform mirror each other, so left and right are unknown. "
+                "Convert the scan again, or copy the right one over the other."
+            )
+    _require_usable(path, affine)
+    sides = np.linalg.norm(affine[:3, :3], axis=0)
+    if sides.min() < SMALLEST_VOXEL_MM or sides.max() > LARGEST_VOXEL_MM:
+        size = " x ".join(f"{side:g}" for side in np.linalg.norm(image.affine[:3, :3], axis=0))
+        raise UserError(f"{path}: its header gives voxels of {size} {unit}. Correct the header's spatial units.")
+    return affine
+
+
+def _require_usable(path: Path, affine: np.ndarray) -> None:
+    if not np.isfinite(affine).all() or np.linalg.matrix_rank(affine) < 4:
+        raise UserError(f"{path}: its header gives no usable voxel size and orientation. Convert the scan again.")

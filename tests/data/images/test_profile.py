@@ -48,3 +48,12 @@ def test_a_cohort_that_shows_no_pattern_refuses_only_blanks(cohort):
 
 def test_it_keeps_far_less_than_an_edge_map_for_each_image(profile):
     assert sum(array.size for array in profile.to_arrays().values()) < 7 * 256
+
+
+def test_it_holds_nothing_of_one_person_alone():
+    odd = KNEES[0].swapaxes(1, 2)
+    without = ImageProfile.fit(KNEES[:30])
+    profile = ImageProfile.fit([*KNEES[:30], odd])
+    own_part = profile.mean - without.mean
+    assert np.abs(profile.axes @ own_part).max() < 0.7 * np.linalg.norm(own_part)
+    assert not ImageProfile.fit(KNEES[:30], people=["a", "b", "c"] * 10).mean.size

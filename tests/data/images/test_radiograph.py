@@ -10,6 +10,7 @@ from pydicom import uid
 from monai_climat.data.images.files import ImageInfo, probe_image
 from monai_climat.data.images.radiograph import read_radiograph
 from monai_climat.errors import UserError
+from monai_climat.transforms import LoadRadiographd, map_to_original
 from tests.data.image_writers import dataset, write_deep_png, write_dicom, write_nifti, write_png_chunks
 
 GREY = np.random.default_rng(0).permutation(np.arange(40 * 48) % 256).reshape(40, 48).astype(np.uint8)
@@ -214,3 +215,54 @@ def test_a_deflated_dicom_is_read_but_measured_before_it_is_unpacked(tmp_path, m
     monkeypatch.setattr("monai_climat.data.images.files.MAX_PIXELS", 100)
     with pytest.raises(UserError, match="unpacks to over 400 bytes"):
         read_radiograph(tmp_path / "a.dcm")
+
+
+@pytest.mark.parametrize(
+    ("orientation", "store"),
+    [
+        ("LF", lambda image: image),
+        ("RF", np.fliplr),
+        ("LH", np.flipud),
+        ("RH", lambda image: np.rot90(image, 2)),
+        ("FR", np.rot90),
+        ("HL", lambda image: np.rot90(image, -1)),
+        ("FL", np.transpose),
+        ("HR", lambda image: np.rot90(image, 2).T),
+        ("AF", lambda image: image),
+        ("PF", lambda image: image),
+        ("AH", lambda image: np.rot90(image, 2)),
+        ("FP", np.rot90),
+        ("HP", lambda image: np.rot90(image, -1)),
+        ("AR", lambda image: image),
+    ],
+)
+def test_patient_orientation_is_undone_and_a_map_goes_back_as_stored(tmp_path, orientation, store):
+    stored = store(GREY)
+    spacing = [0.1, 0.2] if stored.shape == GREY.shape else [0.2, 0.1]
+    case = {"image": write_dicom(tmp_path / "a", stored, PatientOrientation=[*orientation], PixelSpacing=spacing)}
+    image = read_radiograph(case["image"])
+    np.testing.assert_allclose(image.pixels[0], GREY / 255, atol=1e-6)
+    assert image.spacing == (0.1, 0.2)
+    np.testing.assert_allclose(map_to_original(LoadRadiographd("image"), case, GREY), stored)
+    np.testing.assert_allclose(map_to_original(LoadRadiographd("image"), case, GREY, upright=True), GREY)
+
+
+@pytest.mark.parametrize(("row_step", "stored"), [(-0.2, GREY), (0.2, GREY[::-1])])
+def test_a_radiograph_saved_as_one_nifti_slice_is_read(tmp_path, row_step, stored):
+    path = write_nifti(tmp_path / "a.nii.gz", stored.T[..., None], np.diag([-0.1, row_step, 1, 1]))
+    image = read_radiograph(path)
+    np.testing.assert_allclose(image.pixels[0], GREY / 255, atol=1e-6)
+    assert image.spacing == pytest.approx((0.2, 0.1))
+    assert probe_image(path) == ImageInfo(2, False, GREY.shape)
+
+
+def test_a_folder_with_one_film_is_that_film_and_its_index_is_called_an_index(tmp_path):
+    film = write_dicom(tmp_path / "exam/SE0/IM0", GREY)
+    for name, kind in (("SE0/SR0", uid.BasicTextSRStorage), ("DICOMDIR", uid.MediaStorageDirectoryStorage)):
+        other = pydicom.dcmread(film)
+        other.SOPClassUID = other.file_meta.MediaStorageSOPClassUID = kind
+        other.save_as(tmp_path / "exam" / name)
+    np.testing.assert_allclose(read_radiograph(tmp_path / "exam").pixels[0], GREY / 255, atol=1e-6)
+    assert probe_image(tmp_path / "exam") == ImageInfo(2, False, GREY.shape)
+    with pytest.raises(UserError, match="DICOMDIR: is an index"):
+        read_radiograph(tmp_path / "exam/DICOMDIR")

@@ -123,3 +123,30 @@ def test_resampling_an_oblique_scan_keeps_every_point_in_place():
     np.testing.assert_allclose(values, ramp(target, (8, 8, 8)), atol=1e-6)
     np.testing.assert_allclose(target @ [3.5, 3.5, 3.5, 1], affine @ [10, 7, 5, 1])
     np.testing.assert_array_equal(target[:3, :3], np.eye(3) * 1.5)
+
+
+@pytest.mark.parametrize(("unit", "words"), [("meter", "2 x 3 x 4 metres"), ("micron", "2 x 3 x 4 micrometres")])
+def test_millimetres_marked_as_another_unit_are_refused(tmp_path, unit, words):
+    image = nibabel.Nifti1Image(VALUES, AFFINE)
+    image.header.set_xyzt_units(unit)
+    nibabel.save(image, tmp_path / "a.nii")
+    with pytest.raises(UserError, match=words):
+        read_volume(tmp_path / "a.nii")
+
+
+def test_the_unit_of_time_is_ignored(tmp_path):
+    image = nibabel.Nifti1Image(VALUES, AFFINE)
+    image.header["xyzt_units"] = 2 + 56
+    nibabel.save(image, tmp_path / "a.nii")
+    assert_is_the_volume(tmp_path / "a.nii")
+
+
+def test_a_qform_may_differ_from_the_sform_but_not_mirror_it(tmp_path):
+    image = nibabel.Nifti1Image(VALUES, AFFINE)
+    image.set_qform(nibabel.affines.from_matvec(nibabel.eulerangles.euler2mat(0.2) * [2, 3, 4]), 1, update_affine=False)
+    nibabel.save(image, tmp_path / "registered.nii")
+    assert_is_the_volume(tmp_path / "registered.nii")
+    image.set_qform(AFFINE * [-1, 1, 1, 1], 1, update_affine=False)
+    nibabel.save(image, tmp_path / "mirrored.nii")
+    with pytest.raises(UserError, match="qform and its sform mirror"):
+        read_volume(tmp_path / "mirrored.nii")
