@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import IO
 
 from monai_climat import limits
 from monai_climat.errors import UserError
@@ -22,6 +22,7 @@ Keep = Callable[[str], bool]
 
 
 def is_archive(path: str | Path) -> bool:
+    """Whether a file's name is that of a zip or tar archive."""
     return str(path).lower().endswith(SUFFIXES)
 
 
@@ -70,13 +71,14 @@ def _checked_members(archive: Path, keep: Keep | None) -> Iterator[tuple[str, IO
         if path.anchor or ".." in path.parts or not path.parts:
             raise UserError(f"{archive} holds '{name}', which points outside its folder. Download it again.")
         if keep is None or keep(path.as_posix()):
-            if open_member is None:
+            stream = open_member() if open_member else None
+            if stream is None:
                 raise UserError(f"{archive} holds '{name}', which is a link or a device. Only files are read.")
-            with open_member() as stream:
+            with stream:
                 yield path.as_posix(), stream
 
 
-def _members(archive: Path) -> Iterator[tuple[str, int, Callable[[], Any] | None]]:
+def _members(archive: Path) -> Iterator[tuple[str, int, Callable[[], IO[bytes] | None] | None]]:
     """Name, size and opener of everything but folders. Neither library reads more than the declared size."""
     if archive.suffix.lower() == ".zip":
         with zipfile.ZipFile(archive) as zipped:

@@ -40,6 +40,7 @@ class Ledger:
     dropped: list[tuple[str, str]] = field(default_factory=list)
 
     def count(self, label: str, number: int) -> None:
+        """Add to one of the printed counts."""
         self.flow[label] += int(number)
 
     def drop(self, things: str, items: Iterable[str], reason: str, *, detail: str = "") -> None:
@@ -50,4 +51,5 @@ class Ledger:
             self.count(f"{things} dropped: {reason}", len(rows))
 
     def close(self, table: pd.DataFrame, *, name: str = "visits.csv") -> Imported:
+        """The importer's result: this table, to be saved under `name`, with all that was recorded."""
         return Imported(table, pd.DataFrame(self.dropped, columns=["item", "reason"]), dict(self.flow), name)

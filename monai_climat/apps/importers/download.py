@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
 
 from monai_climat.data.archives import is_archive, unpack
 from monai_climat.data.imported import Ledger
@@ -20,6 +19,11 @@ NAMES_SHOWN = 12
 class Download:
     """Every file under some folders, links followed. A source may also be one file, or an archive to unpack.
 
+    Args:
+        sources: folders, files or archives. None is ignored.
+        output_dir: where an archive is unpacked.
+        ledger: where anything that is left out is recorded.
+
     Attributes:
         folders: for each folder, with forward slashes, the sorted names of its files.
     """
@@ -28,7 +32,7 @@ class Download:
         self.sources = [source.absolute() for source in sources if source is not None]
         self.ledger = ledger
         self.folders: dict[str, list[str]] = {}
-        self._seen = {os.path.realpath(output_dir / UNPACKED)}
+        self._visited = {os.path.realpath(output_dir / UNPACKED)}
         for source in self.sources:
             if not source.exists():
                 raise UserError(f"{source} does not exist. Correct the path.")
@@ -51,9 +55,10 @@ class Download:
             if (match := matches(name))
         }
 
-    def best_copy(self, paths: Iterable[Path], rank: Callable[[Path], Any]) -> Path | None:
+    def best_copy(self, paths: Iterable[Path], rank: Callable[[Path], int]) -> Path | None:
         """Of several copies of a table, that with the lowest rank. Copies of equal rank must be identical."""
-        if not (ranked := sorted(paths, key=lambda path: (rank(path), path))):
+        ranked = sorted(paths, key=lambda path: (rank(path), path))
+        if not ranked:
             return None
         best, *others = ranked
         for other in others:
@@ -63,6 +68,7 @@ class Download:
         return best
 
     def unknown_layout(self, looked_for: str, remedy: str) -> UserError:
+        """The error for a download without the expected files. It names some of those of the rarest kinds."""
         names = [name for names in self.folders.values() for name in names]
         kinds = Counter(Path(name).suffix.lower() for name in names)
         shown = sorted(set(names), key=lambda name: (kinds[Path(name).suffix.lower()], name))[:NAMES_SHOWN]
@@ -75,10 +81,10 @@ class Download:
 
         for folder, children, names in os.walk(root, onerror=unreadable, followlinks=True):
             real = os.path.realpath(folder)
-            if real in self._seen:
+            if real in self._visited:
                 children.clear()
                 continue
-            self._seen.add(real)
+            self._visited.add(real)
             children[:] = sorted(child for child in children if not child.startswith("."))
             self.folders[Path(folder).as_posix()] = sorted(name for name in names if not name.startswith((".", "~$")))
 

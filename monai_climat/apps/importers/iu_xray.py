@@ -25,11 +25,14 @@ def import_iu_xray(
     """Read the reports, and give each image its view where Kaggle's table of projections is at hand.
 
     Args:
+        source: the download's folder, or its archive or table of reports.
+        output_dir: where an archive of images is unpacked.
         images: a folder or an archive, if the images are not under `source`.
         section: "auto", "findings", "impression" or "both".
         split: R2Gen's annotation.json, to keep only its studies, in its split.
     """
-    ledger, folder = Ledger(), source if source.is_dir() else source.parent
+    ledger = Ledger()
+    folder = source if source.is_dir() else source.parent
     table = find_file(folder, "indiana_projections.csv")
     projections = read_table(table, expected=["uid", "filename", "projection"]).fillna("") if table else None
     reports = read_reports(source, ledger)
@@ -47,16 +50,15 @@ def import_iu_xray(
         reports = reports.dropna(subset="split")
 
     rows = reports.explode("image", ignore_index=True).dropna(subset="image")
-    keys, files = rows["image"].map(_key), _image_files(images or folder, output_dir)
-    views = (
-        {}
-        if projections is None
-        else dict(zip(projections["filename"].map(_key), projections["projection"], strict=True))
-    )
+    keys = rows["image"].map(_key)
+    files = _image_files(images or folder, output_dir)
+    views = {}
+    if projections is not None:
+        views = dict(zip(projections["filename"].map(_key), projections["projection"], strict=True))
     rows["image"] = [str(files.get(key, folder / name)) for key, name in zip(keys, rows["image"], strict=True)]
     rows = rows.assign(subject=rows["study"], view=[views.get(key, "").lower() for key in keys])
-    columns = ["subject", "study", "image", "view", *(["split"] if split else []), "report", "mesh"]
-    return close_studies(ledger, rows[columns], reports["study"], section=section)
+    columns = ["subject", "study", "image", "view", "split", "report", "mesh"]
+    return close_studies(ledger, rows.filter(columns), reports["study"], section=section)
 
 
 def read_reports(source: Path, ledger: Ledger) -> pd.DataFrame:
@@ -96,6 +98,7 @@ def _read_xml(study: str, content: bytes) -> dict[str, object]:
 
 
 def _key(name: str) -> str:
+    """The part of an image's name that is the same in Open-i's and Kaggle's copies."""
     match = _IMAGE_NAME.match(Path(name).name)
     return f"{match[1]}_{match[2].upper()}" if match else name
 

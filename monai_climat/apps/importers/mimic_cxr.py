@@ -25,6 +25,8 @@ def import_mimic_cxr(
     """Join the metadata, the official split, the CheXpert labels and the reports.
 
     Args:
+        source: the download's folder, or its table of metadata.
+        output_dir: not used, since the images stay where they are.
         images: the folder that holds the images' `files`, if that is not beside the metadata.
         reports: mimic-cxr-reports.zip, or the folder that holds the reports' `files`, likewise.
         section: "auto", "findings", "impression" or "both".
@@ -32,12 +34,14 @@ def import_mimic_cxr(
     path = source if source.is_file() else _table(source, "metadata")
     if path is None:
         raise unknown_layout(source, "mimic-cxr-2.0.0-metadata.csv.gz")
-    ledger, root = Ledger(), path.parent
+    ledger = Ledger()
+    root = path.parent
     metadata = read_table(path, expected=["dicom_id", "subject_id", "study_id", "ViewPosition"])
     unnamed = metadata[["dicom_id", "subject_id", "study_id"]].isna().any(axis=1)
     ledger.drop("images", [f"{path.name}, row {row}" for row in metadata.index[unnamed]], "an id is blank")
     metadata = metadata[~unnamed]
-    subject, study = metadata["subject_id"], metadata["study_id"]
+    subject = metadata["subject_id"]
+    study = metadata["study_id"]
     folders = "files/p" + subject.str[:2] + "/p" + subject + "/s" + study
     view = metadata["viewposition"].fillna(metadata.get("viewcodesequence_codemeaning", "")).fillna("")
     texts = {
@@ -68,9 +72,8 @@ def import_mimic_cxr(
         labels = read_table(table, expected=["study_id"]).drop_duplicates("study_id").set_index("study_id")
         for finding, column in finding_columns(labels.columns).items():
             rows[finding] = rows["study"].map(labels[column].fillna("0").str.removesuffix(".0"))
-    return close_studies(
-        ledger, rows, [*rows["study"], *(name for name in texts if name not in listed)], section=section
-    )
+    without_images = [name for name in texts if name not in listed]
+    return close_studies(ledger, rows, [*rows["study"], *without_images], section=section)
 
 
 def _table(folder: Path, kind: str) -> Path | None:

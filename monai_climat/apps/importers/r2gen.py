@@ -15,7 +15,13 @@ SPLITS = ("train", "val", "test")
 
 
 def import_r2gen(source: Path, output_dir: Path, *, images: Path | None = None) -> Imported:
-    """Read annotation.json. `images` is the folder that its paths start from: by default `images`, beside it."""
+    """Import R2Gen's annotation.
+
+    Args:
+        source: annotation.json, or a folder that holds it.
+        output_dir: not used, since the images stay where they are.
+        images: the folder that the annotation's paths start from. By default it is `images`, beside the annotation.
+    """
     path = source if source.is_file() else find_file(source, "annotation.json")
     if path is None:
         raise unknown_layout(source, "annotation.json")
@@ -40,7 +46,9 @@ def read_annotation(path: Path) -> pd.DataFrame:
 
 def _row(entry: dict, split: str) -> tuple[str, str, list[str], str, str]:
     """MIMIC's entries are images, with their subject and study. IU's are studies, each of another person."""
-    name, paths = str(entry["id"]), entry["image_path"]
-    study = str(entry.get("study_id", match[1] if (match := re.match(r"CXR(\d+)_", name)) else name))
+    name = str(entry["id"])
+    iu_study = re.match(r"CXR(\d+)_", name)
+    study = str(entry.get("study_id", iu_study[1] if iu_study else name))
+    paths = entry["image_path"]
     images = [paths] if isinstance(paths, str) else [str(path) for path in paths]
     return str(entry.get("subject_id", study)), study, images, " ".join((entry["report"] or "").split()), split

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
 from monai_climat.data.tables.cells import each
 from monai_climat.errors import UserError
@@ -24,12 +24,12 @@ class SourceTable:
     def __contains__(self, column: str) -> bool:
         return column in self.cells
 
-    def convert(self, column: str, parse: Callable[[str], Any], *, dtype: Any = float) -> pd.Series:
+    def convert(self, column: str, parse: Callable[[str], object], *, dtype: DTypeLike = float) -> pd.Series:
         """Apply `parse`, which may raise `UserError`, to each filled cell. An absent column is all NaN."""
         if column not in self:
             return pd.Series(np.nan, self.cells.index, dtype)
 
-        def located(text: str) -> Any:
+        def located(text: str) -> object:
             try:
                 return parse(text)
             except UserError as error:
@@ -44,6 +44,7 @@ class SourceTable:
 
 
 def unknown_columns(path: Path, wanted: list[str], found: list[str]) -> UserError:
+    """The error for a table without the wanted columns."""
     more = f" and {len(found) - COLUMNS_SHOWN} more" if len(found) > COLUMNS_SHOWN else ""
     return UserError(
         f"{path}: looked for the column(s) {', '.join(wanted).upper()}, but found "

@@ -18,6 +18,7 @@ def find_file(folder: Path, *patterns: str) -> Path | None:
 
 
 def unknown_layout(source: Path, wanted: str) -> UserError:
+    """The error for a source without the wanted files."""
     names = sorted(path.name for path in source.iterdir()) if source.is_dir() else [source.name]
     found = ", ".join(names[:8]) + (", ..." if len(names) > 8 else "") or "nothing"
     return UserError(f"Looked in {source} for {wanted}, and found {found}. Give the folder of the download.")
@@ -33,12 +34,11 @@ def close_studies(ledger: Ledger, rows: pd.DataFrame, studies: Iterable[str], *,
     listed = set(rows["study"])
     ledger.drop("studies", [study for study in studies if study not in listed], "no image is listed")
     length = rows["report"].str.len()
-    for reason, unusable in {
-        "no report": length.isna(),
-        "the report is empty" if section in ("auto", "both") else f"the report has no {section}": length == 0,
-        f"the report is over {limits.MAX_REPORT_CHARACTERS:,} characters": length > limits.MAX_REPORT_CHARACTERS,
-    }.items():
-        ledger.drop("studies", rows["study"][unusable].unique(), reason)
+    empty = "the report is empty" if section in ("auto", "both") else f"the report has no {section}"
+    too_long = f"the report is over {limits.MAX_REPORT_CHARACTERS:,} characters"
+    ledger.drop("studies", rows["study"][length.isna()].unique(), "no report")
+    ledger.drop("studies", rows["study"][length == 0].unique(), empty)
+    ledger.drop("studies", rows["study"][length > limits.MAX_REPORT_CHARACTERS].unique(), too_long)
     rows = rows[length.between(1, limits.MAX_REPORT_CHARACTERS).to_numpy(bool)]
 
     on_disk = rows["image"].map(os.path.isfile).to_numpy(bool)

@@ -21,6 +21,7 @@ def import_adni(source: Path, output_dir: Path, *, images: Path | None = None, m
 
     Args:
         source: the folder that holds the tables and perhaps the scans, or ADNIMERGE's or TADPOLE's table itself.
+        output_dir: where an archive is unpacked.
         images: a further folder of PET scans.
         max_days: the most days between a scan and the visit that gets it.
     """
@@ -41,7 +42,8 @@ def import_adni(source: Path, output_dir: Path, *, images: Path | None = None, m
 
 def _read_visits(download: Download) -> pd.DataFrame:
     """ADNIMERGE, or else TADPOLE; and from the separate tables, the visits that neither has, such as ADNI4's."""
-    adnimerge, tadpole = find_table(download, "ADNIMERGE"), find_table(download, "TADPOLE_D1_D2")
+    adnimerge = find_table(download, "ADNIMERGE")
+    tadpole = find_table(download, "TADPOLE_D1_D2")
     if adnimerge and tadpole:
         download.ledger.drop("files", [str(tadpole)], "ADNIMERGE was used instead")
     path = adnimerge or tadpole

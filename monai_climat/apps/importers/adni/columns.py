@@ -40,7 +40,8 @@ MISSING_CODES = ("-1", "-4", "unknown")
 
 def find_table(download: Download, name: str) -> Path | None:
     """The newest of the files like `NAME.csv` and `All_Subjects_NAME_01Jan2025.csv`."""
-    release, downloaded = r"(?:_\d\d_\d\d_\d\d)?", r"(?:_(\d{1,2}[a-z]{3}\d{4}|[\d_-]{8,10}))?"
+    release = r"(?:_\d\d_\d\d_\d\d)?"
+    downloaded = r"(?:_(\d{1,2}[a-z]{3}\d{4}|[\d_-]{8,10}))?"
     copies = download.named(rf"(?:.*_)?{name}{release}{downloaded}(?: ?\(\d\))?\.(?:csv|xlsx)")
 
     def newest_first(path: Path) -> int:
@@ -73,12 +74,13 @@ def letters(text: str) -> str:
 
 
 def numbers(table: SourceTable, column: str) -> pd.Series:
-    """A censored value such as `>1700` is its limit."""
+    """A column as numbers, NaN for a missing code. A censored value such as `>1700` is its limit."""
 
     def parse(text: str) -> float:
         if label(text) == "unknown" or (label(text) in MISSING_CODES and column not in SIGNED):
             return np.nan
-        if not NUMBER.fullmatch(number := text.lstrip("<>= ") if column.startswith(tuple(FLUID)) else text):
+        number = text.lstrip("<>= ") if column.startswith(tuple(FLUID)) else text
+        if not NUMBER.fullmatch(number):
             raise UserError(f"{text[:60]!r}: {why_no_number(text)} Correct it, or leave the cell blank.")
         return float(number)
 

@@ -80,7 +80,9 @@ def _is_volume(path: str, ledger: Ledger) -> bool:
 def _find_scans(download: Download) -> pd.DataFrame:
     """Path, subject, description and day: from the folders' names, or else the image id and a collection table."""
     listed = _read_collections(download)
-    scans, unplaced, seen = [], [], set()
+    scans = []
+    unplaced = []
+    found_ids = set()
     for folder, names in download.folders.items():
         placed = FOLDER.search(folder)
         paths = [f"{folder}/{name}" for name in names if name.lower().endswith(VOLUMES)]
@@ -88,7 +90,7 @@ def _find_scans(download: Download) -> pd.DataFrame:
             paths = [folder]
         for path in paths:
             image_id = _image_id([f"{folder}/{name}" for name in names] if path == folder else [path])
-            seen.add(image_id)
+            found_ids.add(image_id)
             date = pd.to_datetime(placed[3], format="%Y-%m-%d", errors="coerce") if placed else pd.NaT
             if placed and date is not pd.NaT:
                 scans.append((path, placed[1].upper(), placed[2], (date - pd.Timestamp(0)).days))
@@ -99,7 +101,7 @@ def _find_scans(download: Download) -> pd.DataFrame:
     ledger = download.ledger
     ledger.count("scans found", len(scans) + len(unplaced))
     ledger.drop("scans", unplaced, "neither its folders nor a collection table say whose it is", detail=LAYOUT)
-    absent = [f"I{number} of {scan[0]}" for number, scan in listed.items() if number not in seen]
+    absent = [f"I{number} of {scan[0]}" for number, scan in listed.items() if number not in found_ids]
     ledger.drop("listed scans", absent, "in the collection table, but no file has its image id")
     return pd.DataFrame(scans, columns=["path", "subject", "description", "day"])
 

@@ -45,8 +45,9 @@ def fold_rows(rows: pd.DataFrame, key: list[str], ledger: Ledger) -> pd.DataFram
     ledger.count("screening and stray rows folded into their visit", (rows.duplicated(key) & ~repeated).sum())
     visits = rows.groupby(key, as_index=False).first()
     if "diagnosis" in rows:
-        opinions = rows.groupby([*key, "secondary"])["diagnosis"].nunique().loc[lambda count: count > 0]
-        disputed = pd.MultiIndex.from_frame(visits[key]).isin(opinions.groupby(key).first().loc[lambda n: n > 1].index)
+        opinions = rows.groupby([*key, "secondary"])["diagnosis"].nunique()
+        deciding = opinions[opinions > 0].groupby(key).first()  # The regular rows' if they have any.
+        disputed = pd.MultiIndex.from_frame(visits[key]).isin(deciding.index[deciding > 1])
         ledger.drop("diagnoses", visits["item"][disputed], "rows for one visit disagree")
         visits["diagnosis"] = visits["diagnosis"].mask(disputed)
     return visits
@@ -63,9 +64,8 @@ def place_in_time(visits: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
     start = of_person(visits["day"] - scheduled.fillna(0) * DAYS_A_YEAR)
     time = ((visits["day"] - start) / DAYS_A_YEAR).fillna(scheduled)
     blank = pd.Series(np.nan, visits.index)
-    first_age = of_person(visits.get("baseline_age", blank)).fillna(
-        (start - of_person(visits.get("born", blank))) / DAYS_A_YEAR
-    )
+    age_by_birth = (start - of_person(visits.get("born", blank))) / DAYS_A_YEAR
+    first_age = of_person(visits.get("baseline_age", blank)).fillna(age_by_birth)
     visits = visits.assign(time=time.round(4) + 0.0, age=(first_age + time).round(2))
     ledger.drop("visits", visits["item"][time.isna()], "no date, and no visit code such as bl or m06")
     ledger.drop("visits", visits["item"][visits["time"] < 0], "dated before the baseline visit")

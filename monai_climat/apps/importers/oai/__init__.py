@@ -28,6 +28,7 @@ def import_oai(
 
     Args:
         source: the folder that holds the tables, and perhaps the images.
+        output_dir: where the cut knees and their contact sheets are written.
         images: a further folder of films or ready-cut knees.
         points: a further folder of BoneFinder files, laid out like the films.
         boxes: a table of subject, months, side, x1, y1, x2, y2, in the film's pixels.

@@ -61,13 +61,10 @@ def _read_contact(code: int, path: Path, ledger: Ledger | None) -> pd.DataFrame:
     if ledger:
         absent = [f"{path.name} {column.upper()}" for column in wanted if column not in table]
         ledger.drop("columns", absent, "not in the table, so left blank")
-    sides = [
-        pd.DataFrame({"subject": table.cells["id"], "side": side, "months": months_of(code)}).assign(
-            **{
-                name: table.convert(column, one_of([0, 1]) if name in HISTORY else parse_number)
-                for name, column in columns[side].items()
-            }
-        )
-        for side in "LR"
-    ]
+    sides = []
+    for side, names in columns.items():
+        answers = pd.DataFrame({"subject": table.cells["id"], "side": side, "months": months_of(code)})
+        for name, column in names.items():
+            answers[name] = table.convert(column, one_of([0, 1]) if name in HISTORY else parse_number)
+        sides.append(answers)
     return pd.concat(sides)

@@ -28,6 +28,16 @@ class VisitCutter:
 
     A knee's file name ends in a digest of what it was cut from. So a rerun finds it, unless the film, its points or its
     box have changed.
+
+    Attributes:
+        name: the start of each knee's file name.
+        films: the visit's films.
+        wanted: the sides that need an image.
+        boxes: the user's box for a side, if there is one.
+        has_prosthesis: whether either knee has been replaced.
+        folder: where the knees are written.
+        knees: after `run`, each side's file and how its knee was found.
+        dropped: after `run`, the arguments of `Ledger.drop` for each thing left out: things, item, reason, detail.
     """
 
     name: str
@@ -36,10 +46,11 @@ class VisitCutter:
     boxes: dict[str, Box]
     has_prosthesis: bool
     folder: Path
-    knees: dict[str, tuple[Path, str]] = field(default_factory=dict)  # by side: the file, and how it was found
-    dropped: list[tuple[str, str, str, str]] = field(default_factory=list)  # things, item, reason, detail
+    knees: dict[str, tuple[Path, str]] = field(default_factory=dict)
+    dropped: list[tuple[str, str, str, str]] = field(default_factory=list)
 
     def run(self) -> "VisitCutter":
+        """Cut the knees, and return this cutter with its results."""
         for film in sorted(self.films, key=lambda film: film.key, reverse=True):
             shown = "LR" if film.description is None else sides_shown(film.description)
             sides = [side for side in self.wanted if side in shown and side not in self.knees]
@@ -67,10 +78,7 @@ class VisitCutter:
             for side in sides:
                 pixels = opened.pixels
                 try:
-                    if side in film.points:
-                        knee = knee_from_points(film.points[side], pixels, side)
-                    else:
-                        knee = knee_from_box(pixels, self.boxes[side]) if side in self.boxes else opened.locate(side)
+                    knee = self._place(opened, film, side)
                 except UserError as error:
                     reason = f"could not be placed by {files[side][1]}"
                     self.dropped.append(("knees", f"{film.path} {side}", reason, str(error)))
@@ -78,11 +86,21 @@ class VisitCutter:
                     write_knee(files[side][0], cut_knee(pixels, knee))
                     self.knees[side] = files[side]
 
+    def _place(self, opened: "_OpenFilm", film: Film, side: str) -> Knee:
+        if side in film.points:
+            return knee_from_points(film.points[side], opened.pixels, side)
+        if side in self.boxes:
+            return knee_from_box(opened.pixels, self.boxes[side])
+        return opened.locate(side)
+
     def _file(self, film: Film, side: str) -> tuple[Path, str]:
+        """A knee's file, and the method by which it is placed."""
         with reading(film.path):
-            sources = [film.path, *([film.points[side]] if side in film.points else [])]
+            sources = [film.path, film.points[side]] if side in film.points else [film.path]
             stamps = [(source.stat().st_size, source.stat().st_mtime_ns) for source in sources]
-        method = "BoneFinder points" if side in film.points else "boxes" if side in self.boxes else "the localiser"
+        method = "boxes" if side in self.boxes else "the localiser"
+        if side in film.points:
+            method = "BoneFinder points"
         return self.folder / f"{self.name}_{side}_{_digest((film.key, stamps, self.boxes.get(side)))}.png", method
 
 
@@ -90,7 +108,8 @@ class _OpenFilm:
     """A film's DICOM file, taken out of its archive if need be. The pixels are decoded only when they are wanted."""
 
     def __init__(self, film: Film, scratch: Path, has_prosthesis: bool) -> None:
-        self.path, self.has_prosthesis = film.path, has_prosthesis
+        self.path = film.path
+        self.has_prosthesis = has_prosthesis
         if is_archive(film.path):
             with reading(film.path):
                 members = unpack(film.path, scratch, keep=lambda name: bool(IMAGE_NAME.fullmatch(Path(name).name)))

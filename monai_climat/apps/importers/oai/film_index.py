@@ -65,6 +65,7 @@ def sides_shown(description: str) -> str:
 
 
 def series_key(path: str) -> Key | None:
+    """The subject, date and barcode in a path, or None if it is not laid out as a series."""
     match = SERIES.search(path.replace("\\", "/"))
     return (match["subject"], match["date"], match["barcode"] or "") if match else None
 

@@ -1,6 +1,7 @@
 """An image for each knee visit: ready-cut if there is one, or else cut from that visit's films."""
 
 import os
+import re
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,6 +16,7 @@ from monai_climat.apps.importers.oai.film_index import Film, list_films, series_
 from monai_climat.apps.importers.oai.tables import VISIT
 from monai_climat.apps.importers.source_table import SourceTable
 from monai_climat.data.cohort.identifiers import SIDES
+from monai_climat.data.imported import Ledger
 from monai_climat.data.tables.cells import NUMBER, fold, plain_numbers, why_no_number
 from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
@@ -32,7 +34,8 @@ def find_images(download: Download, visits: pd.DataFrame, boxes: Path | None, ou
     ledger = download.ledger
     keys = list(visits[VISIT].itertuples(index=False, name=None))
     replaced = dict(zip(keys, visits["replaced"], strict=True))
-    ready, films = download.named(READY_CUT), list_films(download)
+    ready = download.named(READY_CUT)
+    films = list_films(download)
     own = (output_dir / "knees", output_dir / "contact_sheets")
     others = download.named(r".*\.(png|dcm|tar\.gz)|001").keys() - ready.keys()
     strays = sorted(path for path in others if path.parent not in own and not series_key(path.parent.as_posix()))
@@ -40,16 +43,41 @@ def find_images(download: Download, visits: pd.DataFrame, boxes: Path | None, ou
     given_boxes = {} if boxes is None else _read_boxes(boxes)
     ledger.count("images found", len(ready) + len(films))
 
+    images = _ready_cut_knees(ready, replaced, ledger)
+    cutters = {}
+    for (subject, months), candidates in sorted(_films_by_visit(films, replaced, ledger).items()):
+        knees = {side: (subject, side, months) for side in "LR"}
+        cutters[subject, months] = VisitCutter(
+            f"{subject}_{months:02}",
+            candidates,
+            wanted=[side for side, key in knees.items() if not replaced.get(key, True) and key not in images],
+            boxes={side: given_boxes.pop(key) for side, key in knees.items() if key in given_boxes},
+            has_prosthesis=any(replaced.get(key) for key in knees.values()),
+            folder=output_dir / "knees",
+        )
+    ledger.drop("boxes", [f"{s} {side} month {months}" for s, side, months in given_boxes], "no film of this visit")
+    images |= _cut_knees(cutters, output_dir, ledger)
+    return [str(images.get(key, "")) for key in keys]
+
+
+def _ready_cut_knees(
+    ready: dict[Path, re.Match[str]], replaced: dict[Visit, bool], ledger: Ledger
+) -> dict[Visit, Path]:
     images: dict[Visit, Path] = {}
     for path, name in ready.items():
         key = (name[1], name[3].upper(), int(name[2]))
-        if replaced.get(key, True):
-            ledger.drop(
-                "images", [str(path)], "the knee is replaced" if key in replaced else "no reading of this visit"
-            )
+        if key not in replaced:
+            ledger.drop("images", [str(path)], "no reading of this visit")
+        elif replaced[key]:
+            ledger.drop("images", [str(path)], "the knee is replaced")
         elif images.setdefault(key, path) != path:
             ledger.drop("images", [str(path)], "another image of this visit was used")
+    return images
 
+
+def _films_by_visit(
+    films: list[Film], replaced: dict[Visit, bool], ledger: Ledger
+) -> dict[tuple[str, int], list[Film]]:
     by_visit: dict[tuple[str, int], list[Film]] = defaultdict(list)
     for film in films:
         subject = film.key[0]
@@ -61,36 +89,26 @@ def find_images(download: Download, visits: pd.DataFrame, boxes: Path | None, ou
             ledger.drop("images", [str(film.path)], "no reading of this visit")
         else:
             by_visit[subject, film.months].append(film)
+    return by_visit
 
-    cutters = []
-    for (subject, months), candidates in sorted(by_visit.items()):
-        knees = {side: (subject, side, months) for side in "LR"}
-        cutters.append(
-            VisitCutter(
-                f"{subject}_{months:02}",
-                candidates,
-                wanted=[side for side, key in knees.items() if not replaced.get(key, True) and key not in images],
-                boxes={side: given_boxes.pop(key) for side, key in knees.items() if key in given_boxes},
-                has_prosthesis=any(replaced.get(key) for key in knees.values()),
-                folder=output_dir / "knees",
-            )
-        )
-    ledger.drop("boxes", [f"{s} {side} month {months}" for s, side, months in given_boxes], "no film of this visit")
 
-    cut = []
+def _cut_knees(cutters: dict[tuple[str, int], VisitCutter], output_dir: Path, ledger: Ledger) -> dict[Visit, Path]:
+    """Run the cutters in parallel, and draw the contact sheets."""
+    images = {}
     with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
-        results = tqdm(pool.map(VisitCutter.run, cutters), "Cutting knees", len(cutters), delay=2, disable=None)
-        for (subject, months), result in zip(sorted(by_visit), results, strict=True):
+        results = tqdm(
+            pool.map(VisitCutter.run, cutters.values()), "Cutting knees", len(cutters), delay=2, disable=None
+        )
+        for (subject, months), result in zip(cutters, results, strict=True):
             for things, item, reason, detail in result.dropped:
                 ledger.drop(things, [item], reason, detail=detail)
             for side, (path, method) in result.knees.items():
                 ledger.count(f"knees cut by {method}", 1)
                 images[subject, side, months] = path
-                cut.append(path)
-        if cut:
-            pages = write_sheets(cut, output_dir / "contact_sheets", pool)
+        if images:
+            pages = write_sheets(list(images.values()), output_dir / "contact_sheets", pool)
             ledger.count("pages in contact_sheets/ to look through", pages)
-    return [str(images.get(key, "")) for key in keys]
+    return images
 
 
 def _read_boxes(path: Path) -> dict[Visit, Box]:

@@ -59,6 +59,7 @@ def _read_visit(code: int, path: Path, ledger: Ledger) -> pd.DataFrame:
         for grade, column in columns.items()
     }
     side = table.convert("side", one_of([1, 2])).map({1: "R", 2: "L"}).astype(object)
+    prosthetic = pd.DataFrame({column: table.convert(column, is_prosthetic) for column in columns.values()})
     return pd.DataFrame(
         {
             "subject": table.cells["id"],
@@ -66,9 +67,7 @@ def _read_visit(code: int, path: Path, ledger: Ledger) -> pd.DataFrame:
             "months": months_of(code),
             "project": table.convert("readprj", parse_number),
             **grades,
-            "prosthetic": pd.concat([table.convert(name, is_prosthetic) for name in columns.values()], axis=1)
-            .eq(1)
-            .any(axis="columns"),
+            "prosthetic": prosthetic.eq(1).any(axis="columns"),
             "item": (table.cells["id"] + " " + side.fillna("?") + f" month {months_of(code)}, " + table.places()),
         }
     )

@@ -37,19 +37,18 @@ class Tables:
 
 
 def find_tables(download: Download) -> Tables:
+    """Choose one copy of each table, and record those that are absent. Only the readings are required."""
     suffix = rf"\.(?:{'|'.join(suffix[1:] for suffix in SUFFIXES)})"
 
     def numbered(name: str) -> dict[int, Path]:
         copies = defaultdict(list)
         for path, match in download.named(name + suffix).items():
             copies[int(match[1] or 0)].append(path)
-        return {
-            code: best
-            for code, paths in sorted(copies.items())
-            if (best := download.best_copy(paths, lambda path: SUFFIXES.index(path.suffix.lower())))
-        }
+        best = {code: download.best_copy(copies[code], _preference) for code in sorted(copies)}
+        return {code: path for code, path in best.items() if path}
 
-    readings, clinical = numbered(r"kxr_sq_bu(\d\d)"), numbered(r"allclinical(\d\d)")
+    readings = numbered(r"kxr_sq_bu(\d\d)")
+    clinical = numbered(r"allclinical(\d\d)")
     if not readings:
         raise download.unknown_layout(
             "the readings kxr_sq_bu00.txt, kxr_sq_bu01.txt and so on (or .sas7bdat)",
@@ -60,9 +59,15 @@ def find_tables(download: Download) -> Tables:
     drop("files", map(str, download.named(r"kxr_sq_rel_bu.*")), "re-reads for reliability are not labels")
     absent = [f"AllClinical{code:02}" for code in sorted({0, *readings}) if code not in clinical]
     drop("tables", absent, "AllClinical not found, so this visit's variables are blank")
-    drop("tables", [] if tables.enrollees else ["Enrollees"], "Enrollees not found, so site and sex are blank")
-    drop("tables", [] if tables.outcomes else ["Outcomes99"], "Outcomes99 not found, so only .P marks a replacement")
+    if not tables.enrollees:
+        drop("tables", ["Enrollees"], "Enrollees not found, so site and sex are blank")
+    if not tables.outcomes:
+        drop("tables", ["Outcomes99"], "Outcomes99 not found, so only .P marks a replacement")
     return tables
+
+
+def _preference(path: Path) -> int:
+    return SUFFIXES.index(path.suffix.lower())
 
 
 def read_oai_table(path: Path, *, required: list[str], optional: list[str]) -> SourceTable:
@@ -70,7 +75,8 @@ def read_oai_table(path: Path, *, required: list[str], optional: list[str]) -> S
     if path.stat().st_size > limits.MAX_TABLE_BYTES:
         raise UserError(f"{path} is over the limit of {limits.MAX_TABLE_BYTES:,} bytes. Use OAI's own table.")
     wanted = ["id", *required, *optional]
-    header, cells = (_read_sas if path.suffix.lower() == ".sas7bdat" else _read_text)(path, wanted)
+    read = _read_sas if path.suffix.lower() == ".sas7bdat" else _read_text
+    header, cells = read(path, wanted)
     missing = [column for column in ("id", *required) if column not in cells]
     if missing or (optional and not set(optional) & set(cells)):
         raise unknown_columns(path, missing or optional, header)
@@ -85,7 +91,8 @@ def read_oai_table(path: Path, *, required: list[str], optional: list[str]) -> S
 def read_person_table(path: Path, *, required: list[str], optional: list[str]) -> SourceTable:
     """A table with a row for each person. Repeated rows must agree."""
     cells = read_oai_table(path, required=required, optional=optional).cells.drop_duplicates()
-    if len(repeats := cells["id"][cells["id"].duplicated()]):
+    repeats = cells["id"][cells["id"].duplicated()]
+    if len(repeats):
         raise UserError(
             f"{path}, row {repeats.index[0]}: ID {repeats.iloc[0]} has an earlier row that differs. Keep one."
         )
@@ -99,18 +106,20 @@ def _read_text(path: Path, wanted: list[str]) -> tuple[list[str], pd.DataFrame]:
         head = list(islice(file, HEADER_ROWS)) or [""]
         headers = [[name.strip().lower() for name in line.split("|")] for line in head]
         start = next((number for number, names in enumerate(headers) if "id" in names), 0)
-        first, header = head[start], headers[start]
-        if len(header) == 1 or '"' in first:
+        header_line = head[start]
+        header = headers[start]
+        if len(header) == 1 or '"' in header_line:
             table = read_table(path, expected=["id"])
             return list(table), table[table.columns.intersection(wanted)]
         if repeated := [name for name in wanted if header.count(name) > 1]:
             raise UserError(f"{path} has more than one column {repeated[0].upper()}. Remove all but one.")
         places = {name: header.index(name) for name in wanted if name in header}
+        named = len(header) if header[-1] else len(header) - 1  # The header may end in a delimiter.
         for number, line in enumerate(chain(head[start + 1 :], file), start=start + 2):
             cells = line.split("|")
-            if not line.strip("| \t\n\x1a") or line == first:
+            if not line.strip("| \t\n\x1a") or line == header_line:
                 continue
-            if len(cells) < len(header) - (not header[-1]) or "".join(cells[len(header) :]).strip():
+            if len(cells) < named or "".join(cells[len(header) :]).strip():
                 raise UserError(
                     f"{path}, row {number}: {len(cells)} cells under a header of {len(header)}, so the file is cut "
                     "short or a cell holds a '|'. Download it again, or correct the row."
