@@ -6,12 +6,17 @@ Research software, not a medical device.
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 from monai_climat.moved import register_moved_modules
 
+if TYPE_CHECKING:
+    from monai_climat.apps.commands import BundleCommands
+    from monai_climat.apps.predictor import Predictor
+
 __version__ = "0.1.0"
-__all__ = ["load"]
+__all__ = ["load", "workflow"]
 
 COMPONENT_PACKAGES = ("networks", "losses", "metrics", "transforms", "inferers", "handlers", "engines")
 
@@ -24,12 +29,34 @@ def register_components() -> None:
             getattr(package, component)
 
 
-def load(bundle: str | Path, *, device: str = "auto", precision: str = "auto") -> Any:
-    """Open a trained bundle, or the run folder that holds one, as a predictor for a table or one case."""
-    return import_module(f"{__name__}.apps.predictors").load(bundle, device=device, precision=precision)
+def load(bundle: str | Path, *, device: str = "auto", precision: str = "auto") -> "Predictor":
+    """Open a trained bundle, or the run folder that holds one, as a predictor for a table or one case.
+
+    Args:
+        bundle: the folder.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        precision: "auto", "float32" or "bfloat16".
+
+    Example:
+        >>> monai_climat.load("RUN/bundle").predict({"grade": 1, "age": 67})  # doctest: +SKIP
+    """
+    from monai_climat.apps.task import load_predictor
+
+    return load_predictor(bundle, device=device, precision=precision)
 
 
-def __getattr__(name: str) -> Any:
+def workflow(task: str) -> "BundleCommands":
+    """The one entry point that a bundle's configs name. See `BundleCommands`.
+
+    Args:
+        task: "forecast" or "report".
+    """
+    from monai_climat.apps.commands import BundleCommands
+
+    return BundleCommands(task)
+
+
+def __getattr__(name: str) -> ModuleType:
     if name in (*COMPONENT_PACKAGES, "apps"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -37,6 +64,6 @@ def __getattr__(name: str) -> Any:
 
 register_moved_modules()
 
-# Importing MONAI takes seconds, which the command line spends only in the commands that need it.
-if Path(sys.argv[0]).stem != "monai-climat" and sys.orig_argv[1:3] != ["-m", __name__]:
+# Importing the components takes seconds, which the `monai-climat` command spends only where it needs them.
+if "monai_climat_launcher" not in sys.modules:
     register_components()

@@ -1,4 +1,4 @@
-"""Module paths that the manual has shown, and where their contents are now. Programs that use them keep working."""
+"""Module paths and overrides that the manual has shown, and where they are now. Programs that use them keep working."""
 
 import sys
 from functools import partial
@@ -17,6 +17,12 @@ MOVED = {
     "data.report_text": "data.reports.text",
     "data.rule_labeller": "data.reports.rule_labeller",
     "metrics.forecast_scores": "metrics.forecast.scores",
+}
+
+MOVED_SETTINGS = {
+    ("network_def", "prior"): "transition_model",
+    ("network_def", "readout"): "readout",
+    ("network_def", "image_rows"): "image_rows",
 }
 
 

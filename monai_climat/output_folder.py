@@ -33,13 +33,14 @@ class OutputFolder:
         self.path = Path(path).absolute()
 
     @contextmanager
-    def locked(self, inputs: Collection[Path] = ()) -> Iterator[None]:
+    def locked(self, inputs: Collection[Path] = (), expected: Collection[Path] = ()) -> Iterator[None]:
         """Take the folder for one command. A folder of other files, or one in use, is refused.
 
         Args:
             inputs: files that the command reads. None of them may be among the folder's results.
+            expected: files or subfolders that belong to the command, and so may be there already.
         """
-        self._require_ours(inputs)
+        self._require_ours(inputs, expected)
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / ".lock").acquire(timeout=0)
@@ -69,11 +70,11 @@ class OutputFolder:
         """For each file that was written here, the digests that it may have."""
         return read_json(self.path / MANIFEST) if (self.path / MANIFEST).is_file() else {}
 
-    def _require_ours(self, inputs: Collection[Path]) -> None:
+    def _require_ours(self, inputs: Collection[Path], expected: Collection[Path]) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"{self.path} is a file. Give a new or empty folder as --output_dir.")
         if not (self.path / MANIFEST).is_file():
-            others = sorted(entry.name for entry in self.path.glob("[!.]*"))
+            others = sorted(entry.name for entry in self.path.glob("[!.]*") if entry not in expected)
             if others:
                 raise UserError(f"{self.path} holds other files, such as {others[0]}. Use a new or empty --output_dir.")
         results = {(self.path / name).resolve() for name in self._manifest()}

@@ -1,32 +1,44 @@
 """Training one network of a run to its end, however often the run is stopped."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any
+from monai.engines import SupervisedTrainer
 
+from monai_climat import distributed
+from monai_climat.apps.config import Config
 from monai_climat.apps.run_folder import RunFolder, say
 from monai_climat.apps.tracking import track
-from monai_climat.data.images.cache import CachedImages, Case, ImageCache
-from monai_climat.engines import FastTrainer, distributed
-from monai_climat.handlers import BestWeightsHandler, ProgressHandler, ResumeHandler
+from monai_climat.engines import FastTrainer
+from monai_climat.engines.device import describe_device, place
+from monai_climat.handlers import BestWeightsHandler, EpochLossHandler, EpochSeedHandler, ProgressHandler, ResumeHandler
 from monai_climat.networks.weights import load_tensors, save_tensors
 
 
-def fit(run: RunFolder, name: str, trainer: FastTrainer, stopping: BestWeightsHandler) -> None:
-    """Leave the trainer's objective with its best weights. A finished stage is loaded, a stopped one resumed."""
-    result, latest = (run.path / "checkpoints" / f"{name}{suffix}.pt" for suffix in ("", ".latest"))
+def fit(run: RunFolder, name: str, config: Config) -> None:
+    """Run the config's `train#trainer`, and leave its objective with the weights that `validate#stopping` chose.
+
+    A fold or stage of this `name` that has finished is loaded, and one that was stopped is resumed.
+    """
+    trainer: SupervisedTrainer = config["train#trainer"]
+    stopping: BestWeightsHandler = config["validate#stopping"]
+    if stopping.objective is None:
+        stopping.objective = trainer.objective
+    objective = place(stopping.objective, config["device"])
+    result = run.path / "checkpoints" / f"{name}.pt"
+    latest = run.path / "checkpoints" / f"{name}.latest.pt"
     if distributed.gather(result.exists())[0]:
         state = load_tensors(result)
     else:
+        if not isinstance(trainer, FastTrainer):
+            EpochSeedHandler(config["seed"]).attach(trainer)
+            EpochLossHandler().attach(trainer)
         stopping.attach(trainer)
-        parts = {"objective": trainer.objective, "optimizer": trainer.optimizer, "stopping": stopping}
+        parts = {"objective": objective, "optimizer": trainer.optimizer, "stopping": stopping}
         ResumeHandler(latest, parts, write=distributed.is_writer()).attach(trainer)
         run.history[name] = stopping.history
-        if trainer.state.epoch:
-            say(f"{name}: resuming after epoch {trainer.state.epoch}")
+        start = f"resuming after epoch {trainer.state.epoch}" if trainer.state.epoch else "training"
+        say(f"{name}: {start} on {describe_device(config['device'])}, in {getattr(trainer, 'precision', 'float32')}")
         if distributed.is_writer():
             ProgressHandler(name, run.write_history).attach(trainer)
-            track(trainer, name, run.config, run.path)
+            track(trainer, name, config, run.path)
         trainer.run()
         state = {"best": stopping.best, "history": stopping.history}
         if distributed.is_writer():
@@ -35,14 +47,5 @@ def fit(run: RunFolder, name: str, trainer: FastTrainer, stopping: BestWeightsHa
     if distributed.is_writer():
         latest.unlink(missing_ok=True)
     run.history[name] = state["history"]
-    trainer.objective.load_state_dict(state["best"])
-    trainer.objective.eval()
-
-
-def cache_images(folder: Path, transform: Callable[[Case], Any], cases: Sequence[Case]) -> CachedImages:
-    """Fill the cache, the processes sharing the work."""
-    cache = ImageCache(folder, transform)
-    if distributed.world_size() > 1:
-        cache.prepare(cases[distributed.rank() :: distributed.world_size()])
-        distributed.gather(None)
-    return cache.prepare(cases)
+    objective.load_state_dict(state["best"])
+    objective.eval()

@@ -1,7 +1,7 @@
 """The settings that all bundles share, and their types."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -9,14 +9,14 @@ T = TypeVar("T")
 Auto = Literal["auto"]
 
 
-def _listed(value: Any) -> Any:
+def _listed(value: object) -> object:
     """One value, "a,b" and "[a, b]" are lists too."""
     if isinstance(value, str):
         return [part.strip().strip("'\"") for part in value.strip().strip("[]").split(",") if part.strip()]
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _path(value: Any) -> Any:
+def _path(value: object) -> object:
     return value if value is None else Path(str(value)).expanduser().absolute()
 
 
@@ -25,9 +25,18 @@ OptionalPath = Annotated[Path | None, BeforeValidator(_path)]
 
 
 class Settings(BaseModel):
-    """For evaluating and inference. Values come from the config, which documents them and holds the defaults."""
+    """The settings of every command. Their values come from the config, which explains them and holds the defaults.
+
+    Attributes:
+        read_ids: top-level ids, beside the settings, that Python reads although no item refers to them.
+        overlay_settings: the settings that choose an overlay, in the order of application, with their names in messages.
+        wired_settings: those that act only through a reference in the config, and are refused where there is none.
+    """
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+    read_ids: ClassVar[frozenset[str]] = frozenset()
+    overlay_settings: ClassVar[dict[str, str]] = {}
+    wired_settings: ClassVar[frozenset[str]] = frozenset()
 
     cohort: OptionalPath
     output_dir: OptionalPath
@@ -37,8 +46,14 @@ class Settings(BaseModel):
     batch_size: PositiveInt | Auto
 
 
+class EvaluationSettings(Settings):
+    training_run: OptionalPath = None
+
+
 class TrainingSettings(Settings):
-    preset: Literal["default", "paper"]
+    overlay_settings: ClassVar[dict[str, str]] = {"preset": "preset"}
+
+    preset: str
     seed: NonNegativeInt
     max_epochs: PositiveInt | Auto
     learning_rate: PositiveFloat | Auto

@@ -24,9 +24,14 @@ def command(
 
     Further options, after BUNDLE, go to the exporter. dicom_sr needs --cohort TABLE.
     """
+    from monai_climat.output_folder import OutputFolder
+
     exporter = plugins.get("exporter", format)
     keywords = options.parse_options(f"exporter '{format}'", exporter, context.args)
-    files = exporter(monai_climat.load(bundle, device=device), output_dir, **keywords)
+    predictor = monai_climat.load(bundle, device=device)
+    folder = OutputFolder(output_dir)
+    with folder.locked(), folder.writing() as staging:
+        files = [output_dir / file.relative_to(staging) for file in exporter(predictor, staging, **keywords)]
     for file in files[:MOST_LISTED]:
         typer.echo(f"Wrote {file}")
     if len(files) > MOST_LISTED:

@@ -1,22 +1,26 @@
-"""What every forecasting loss shares: missing labels, the mean over horizons, and the consistency term."""
+"""What every forecasting loss shares: missing labels, the mean over horizons, and the radiologist's terms."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from monai_climat.losses.training_terms import TrainingTerms
+
 
 class HorizonLoss(nn.Module):
-    """The mean of `per_label` over each horizon's labels, then over the labelled horizons, plus the consistency term.
+    """The mean of `per_label` over each horizon's labels, then over the labelled horizons.
 
-    The prediction is logits `B x [targets x] (T+1) x classes`, or that and the radiologist's `B x [targets x] classes`
-    as `CLIMAT` returns them in training. Labels are class indices `B x [targets x] (T+1)`; -1 or NaN is missing.
+    The prediction is logits `B x [targets x] (T+1) x classes`. Labels are class indices `B x [targets x] (T+1)`, in
+    which -1 or NaN is missing. Given the output of one of this package's networks, the loss adds the radiologist's
+    terms, and writes its `tau` into the network.
 
     Args:
         num_classes: the number of grades, or one number for each target.
         num_horizons: the number of future horizons T.
         consistency: the weight of `mean |radiologist's logits - practitioner's logits for today|`, which covers
-            unlabelled samples too.
+            unlabelled rows too.
         diagnosis: the weight of the cross-entropy of the radiologist's logits with today's label.
     """
 
@@ -31,7 +35,9 @@ class HorizonLoss(nn.Module):
         super().__init__()
         counts = [num_classes] if isinstance(num_classes, int) else list(num_classes)
         self.shape = (len(counts), num_horizons + 1)
-        self.consistency, self.diagnosis, self.total_classes = consistency, diagnosis, sum(counts)
+        self.total_classes = sum(counts)
+        self.consistency = consistency
+        self.diagnosis = diagnosis
         self.register_buffer("log_classes", torch.tensor(counts, dtype=torch.float).log()[:, None], persistent=False)
 
     @property
@@ -43,10 +49,11 @@ class HorizonLoss(nn.Module):
         """The loss of each label, from the log-probability `B x targets x (T+1)` given to it."""
         raise NotImplementedError
 
-    def forward(self, prediction: Tensor | Sequence[Tensor], target: Tensor) -> Tensor:
-        logits, diagnosis = (prediction, None) if isinstance(prediction, Tensor) else prediction
-        cells = self.shape[0] * self.shape[1]
-        if logits[0, ..., 0].numel() != cells or target[0].numel() != cells:
+    def forward(self, prediction: Tensor, target: Tensor) -> Tensor:
+        terms = TrainingTerms.of(prediction)
+        logits = terms.logits if terms else prediction
+        cells = math.prod(self.shape)
+        if math.prod(logits.shape[1:-1]) != cells or math.prod(target.shape[1:]) != cells:
             raise ValueError(
                 f"The loss expects {self.shape[0]} target(s) at {self.shape[1]} time(s), but the logits have shape "
                 f"{tuple(logits.shape)} and the labels {tuple(target.shape)}."
@@ -57,11 +64,15 @@ class HorizonLoss(nn.Module):
         index = torch.where(labelled, target, 0).long()
         losses = self.per_label(logits.log_softmax(-1).gather(-1, index[..., None])[..., 0])
         counts = labelled.sum(0)
-        loss = (torch.where(labelled, losses, 0).sum(0) / counts.clamp(min=1)).sum() / (counts > 0).sum().clamp(min=1)
-        if diagnosis is not None and self.consistency:
-            gap = diagnosis.float().reshape_as(logits[:, :, 0]) - logits[:, :, 0]
-            loss = loss + self.consistency * gap.abs().sum() / (len(gap) * self.total_classes)
-        if diagnosis is not None and self.diagnosis:
-            today = diagnosis.float().reshape_as(logits[:, :, 0]).log_softmax(-1).gather(-1, index[:, :, :1])[..., 0]
-            loss = loss - self.diagnosis * (today * labelled[:, :, 0]).sum() / counts[:, 0].sum().clamp(min=1)
+        by_horizon = torch.where(labelled, losses, 0).sum(0) / counts.clamp(min=1)
+        loss = by_horizon.sum() / (counts > 0).sum().clamp(min=1)
+        if terms is None:
+            return loss
+        terms.tau.copy_(self.tau.detach())
+        if self.consistency:
+            gap = (terms.diagnosis - logits[:, :, 0]).abs()
+            loss = loss + self.consistency * gap.sum() / (len(gap) * self.total_classes)
+        if self.diagnosis:
+            log_probability = terms.diagnosis.log_softmax(-1).gather(-1, index[:, :, :1])[..., 0]
+            loss = loss - self.diagnosis * (log_probability * labelled[:, :, 0]).sum() / counts[:, 0].sum().clamp(min=1)
         return loss

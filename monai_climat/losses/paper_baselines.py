@@ -11,6 +11,9 @@ from monai_climat.losses.horizon_loss import HorizonLoss
 class HorizonCrossEntropyLoss(HorizonLoss):
     """`-ln p`, where p is the probability given to the label.
 
+    Args:
+        num_classes, num_horizons, consistency, diagnosis: as in `CLUBLoss`.
+
     Example:
         >>> loss = HorizonCrossEntropyLoss(num_classes=4, num_horizons=1)
         >>> round(loss(torch.zeros(1, 2, 4), torch.tensor([[3, -1]])).item(), 4)  # ln 4
@@ -25,6 +28,12 @@ class MTLLoss(HorizonLoss):
     """`exp(-s_t) * CE_t + s_t / 2`, with a learned s for each target and horizon (Kendall et al., 2018).
 
     Give the optimiser this loss's parameters as well as the network's. Predictions do not use s.
+
+    Args:
+        num_classes, num_horizons, consistency, diagnosis: as in `CLUBLoss`.
+
+    Example:
+        >>> loss = MTLLoss(num_classes=4, num_horizons=1)
     """
 
     def __init__(self, num_classes: int | Sequence[int], num_horizons: int = 0, **terms: float) -> None:
@@ -39,6 +48,13 @@ class HorizonFocalLoss(HorizonLoss):
     """`-(1 - p)^gamma * ln p`, where p is the label's softmax probability (Lin et al., 2017).
 
     MONAI's `FocalLoss` differs: it uses a sigmoid by default, and with a softmax it divides by the number of classes.
+
+    Args:
+        num_classes, num_horizons, consistency, diagnosis: as in `CLUBLoss`.
+        gamma: the exponent.
+
+    Example:
+        >>> loss = HorizonFocalLoss(num_classes=4, num_horizons=1, gamma=2)
     """
 
     def __init__(
@@ -59,7 +75,12 @@ class HorizonFocalLoss(HorizonLoss):
 class AdaptiveFocalLoss(HorizonFocalLoss):
     """The focal loss with an exponent of 5 where p < 0.2, 3 where p < 0.5, else `gamma` (Mukhoti et al., 2020).
 
-    The default of 3 is that paper's FLSD-53.
+    Args:
+        num_classes, num_horizons, consistency, diagnosis: as in `CLUBLoss`.
+        gamma: the exponent from 0.5 on. The default of 3 is that paper's FLSD-53.
+
+    Example:
+        >>> loss = AdaptiveFocalLoss(num_classes=4, num_horizons=1)
     """
 
     def __init__(

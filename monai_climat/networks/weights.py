@@ -2,11 +2,12 @@
 
 import io
 import pickle
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from monai_climat.errors import UserError
 from monai_climat.files import atomic
@@ -30,8 +31,13 @@ def load_tensors(path: str | Path) -> Any:
 
 def load_weights(network: nn.Module, path: str | Path) -> None:
     """Load a flat state dict; every name and shape must match."""
+    load_state(network, load_tensors(path), path)
+
+
+def load_state(network: nn.Module, state: Mapping[str, Tensor], path: str | Path) -> None:
+    """As `load_weights`, for a state dict that was already read from `path`."""
     try:
-        network.load_state_dict(load_tensors(path), strict=True)
+        network.load_state_dict(state, strict=True)
     except (RuntimeError, TypeError) as error:
         detail = " ".join(str(error).split())[:300]
         raise UserError(

@@ -4,30 +4,10 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+from monai_climat.accelerate.token_layers import TokenDropout, attention_scores, fast_attention
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
-
-
-def attention_scores(query: Tensor, key: Tensor) -> Tensor:
-    return query @ key.transpose(-1, -2) * query.shape[-1] ** -0.5
-
-
-def fused_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    """PyTorch's fused kernel, but for bfloat16 on a CPU, where two plain products take a third of its time."""
-    if query.device.type == "cpu" and query.dtype == torch.bfloat16:
-        return attention_scores(query, key).softmax(-1) @ value
-    return F.scaled_dot_product_attention(query, key, value)
-
-
-class TokenDropout(nn.Dropout):
-    """Dropout that on a CPU takes four decisions from each random number, since drawing them is most of its cost."""
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        if not (self.training and 0 < self.p < 1 and tokens.device.type == "cpu" and tokens.shape[-1] % 4 == 0):
-            return super().forward(tokens)
-        bits = torch.empty(*tokens.shape[:-1], tokens.shape[-1] // 4, dtype=torch.int64).random_(-(2**63), None)
-        return tokens * (bits.view(torch.int16) >= int((self.p - 0.5) * 2**16)).to(tokens.dtype).div_(1 - self.p)
 
 
 class TokenLayer(nn.Module):
@@ -38,7 +18,7 @@ class TokenLayer(nn.Module):
         if width % heads:
             raise ValueError(f"The width ({width}) must be a multiple of the number of heads ({heads}).")
         self.heads = heads
-        self.attend = attend or fused_attention
+        self.attend = attend or fast_attention
         self.norm = nn.LayerNorm(width)
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width)
@@ -99,6 +79,7 @@ class TokenTransformer(nn.Module):
         return tokens
 
     def forward(self, tokens: Tensor, keep: int | None = None) -> Tensor:
+        """Only the first `keep` outputs are computed."""
         return self.layers[-1](self.before_last(tokens), keep)
 
     def attention(self, tokens: Tensor, keep: int) -> Tensor:
