@@ -1,5 +1,6 @@
 from .evaluator import FastEvaluator as FastEvaluator
 from .forecast_objective import ForecastObjective as ForecastObjective
+from .forecast_objective import PrepareForecastBatch as PrepareForecastBatch
 from .loader import BatchLoader as BatchLoader
 from .objective import Objective as Objective
 from .optimizer import parameter_groups as parameter_groups

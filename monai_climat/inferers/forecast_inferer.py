@@ -1,58 +1,71 @@
-"""Running a forecasting network on a batch of visits."""
+"""Running a forecasting model on a batch of visits."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TypeVar
 
+import numpy as np
+import torch
 from monai.inferers import Inferer
-from torch import Tensor, arange
+from torch import Tensor, nn
 
-from monai_climat.networks.climat.forecast_network import both_modes
+from monai_climat.networks.climat.grade_known import by_visit, doubled_grades
+
+Batch = Mapping[str, Tensor]
+Images = TypeVar("Images", Tensor, np.ndarray)
+MODEL_INPUTS = ("image", "variables", "grades", "image_index", "features")
 
 
-def centre_crop(image: Any, shape: tuple[int, ...]) -> Any:
-    """A batch of images (a tensor, an array or None) cut to the network's shape. They can be cached larger."""
-    if image is None:
-        return None
-    starts = [max(have - want, 0) // 2 for have, want in zip(image.shape[2:], shape[1:], strict=True)]
-    return image[(..., *(slice(start, start + want) for start, want in zip(starts, shape[1:], strict=True)))]
+def centre_crop(images: Images, image_shape: tuple[int, ...]) -> Images:
+    """A batch of prepared images cut to a network's `image_shape`. They may be larger, to leave room for shifts."""
+    slices = []
+    for side, wanted in zip(images.shape[2:], image_shape[1:], strict=True):
+        start = max(side - wanted, 0) // 2
+        slices.append(slice(start, start + wanted))
+    return images[(..., *slices)]
 
 
 class ForecastInferer(Inferer):
-    """Forecasts each visit with today's grades hidden and, if the network takes them, again with them shown.
+    """Forecasts each visit with today's grades hidden and, if the model takes them, again with them known.
 
     The second set of rows follows the first, and each image passes the backbone once. The input is a dictionary with
-    the arguments of `CLIMAT.forward`, or just the images.
+    the arguments of `ForecastModel.forward`, or just the images. An image larger than the network's is cropped.
 
     Args:
         flip: `logits` averages over each image and its mirror image, for a network that was trained with flips.
+
+    Example:
+        >>> from monai_climat.networks import CLIMAT
+        >>> ForecastInferer()(torch.rand(2, 1, 40, 40), CLIMAT(5, 1, backbone="tiny", image_size=32)).shape
+        torch.Size([2, 2, 5])
     """
 
     def __init__(self, *, flip: bool = False) -> None:
         self.flip = flip
 
-    def __call__(self, inputs: Tensor | Mapping[str, Any], network: Any, *args: Any, **kwargs: Any) -> Any:
-        batch = dict(inputs) if isinstance(inputs, Mapping) else {"image": inputs}
-        batch["image"] = centre_crop(batch.get("image"), network.image_shape)
-        if network.use_grades and batch.get("grades") is not None:
-            grades = batch["grades"]
-            batch["image_index"] = batch.get("image_index", arange(len(grades), device=grades.device)).repeat(2)
-            batch["variables"] = batch["variables"].repeat(2, 1) if "variables" in batch else None
-            batch["grades"] = both_modes(grades)
-        names = ("image", "variables", "grades", "image_index", "features")
-        return network(*args, **{name: batch[name] for name in names if batch.get(name) is not None}, **kwargs)
+    def __call__(self, inputs: Tensor | Batch, network: nn.Module, *args: object, **kwargs: object) -> Tensor:
+        given = inputs if isinstance(inputs, Mapping) else {"image": inputs}
+        batch = {name: given[name] for name in MODEL_INPUTS if given.get(name) is not None}
+        if "image" in batch:
+            batch["image"] = centre_crop(batch["image"], network.image_shape)
+        grades = batch.pop("grades", None)
+        if grades is not None and getattr(network, "use_grades", False):
+            batch["grades"] = doubled_grades(grades)
+            batch["image_index"] = batch.get("image_index", torch.arange(len(grades), device=grades.device)).repeat(2)
+            if "variables" in batch:
+                batch["variables"] = batch["variables"].repeat(2, 1)
+        return network(*args, **batch, **kwargs)
 
-    def averaged(self, forward: Callable[[Mapping[str, Any]], Tensor], batch: Mapping[str, Any]) -> Tensor:
+    def averaged(self, forward: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
         """`forward(batch)`, or with `flip` its mean over the images and their mirror images."""
         if not self.flip or batch.get("image") is None:
             return forward(batch)
-        mirrored = batch["image"].flip(3 if batch["image"].ndim == 4 else 2)
-        return (forward(batch) + forward({**batch, "image": mirrored})) / 2
+        left_to_right = 3 if batch["image"].ndim == 4 else 2
+        return (forward(batch) + forward({**batch, "image": batch["image"].flip(left_to_right)})) / 2
 
-    def logits(self, batch: Mapping[str, Any], network: Any) -> Tensor:
-        """An evaluating network's output as `B x modes x targets x (T+1) x classes`."""
-        logits = self.averaged(lambda inputs: self(inputs, network), batch)
-        return logits.unflatten(0, (-1, len(batch["grades"]))).transpose(0, 1)
+    def logits(self, batch: Batch, network: nn.Module) -> Tensor:
+        """An evaluating model's output, as `visits x grade_known x targets x (T+1) x classes`."""
+        return by_visit(self.averaged(lambda inputs: self(inputs, network), batch), len(batch["grades"]))
 
-    def step(self, network: Any) -> Callable[[Mapping[str, Any]], dict[str, Tensor]]:
+    def step(self, network: nn.Module) -> Callable[[Batch], dict[str, Tensor]]:
         """The `step` with which a `FastEvaluator` predicts."""
         return lambda batch: {"logits": self.logits(batch, network)}

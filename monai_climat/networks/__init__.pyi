@@ -13,3 +13,6 @@ from .ekagen.knowledge import InstanceExpertKnowledge as InstanceExpertKnowledge
 from .ekagen.network import EKAGen as EKAGen
 from .encoders.factory import make_encoder as make_encoder
 from .encoders.shufflenet import ShuffleNet3D as ShuffleNet3D
+from .climat.model import ForecastModel as ForecastModel
+from .climat.readout import LinearReadout as LinearReadout
+from .climat.transition_model import TransitionModel as TransitionModel

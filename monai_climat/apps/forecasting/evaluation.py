@@ -18,7 +18,7 @@ from monai_climat.data.cohort.splits import check_splits
 from monai_climat.data.cohort.visits import VISIT, Cohort, read_cohort
 from monai_climat.data.problems import raise_problems
 from monai_climat.data.samples import Samples
-from monai_climat.engines import distributed
+from monai_climat import distributed
 from monai_climat.errors import UserError
 from monai_climat.files import write_json
 from monai_climat.inferers.forecast_inferer import centre_crop

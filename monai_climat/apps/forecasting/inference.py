@@ -9,7 +9,7 @@ from monai_climat.apps.run_folder import bundle_command, say
 from monai_climat.apps.trained_model import report_unanswered
 from monai_climat.data.cohort.visits import VISIT, read_cohort
 from monai_climat.data.problems import raise_problems
-from monai_climat.engines import distributed
+from monai_climat import distributed
 from monai_climat.visualize.case_page import write_case_page
 
 

@@ -15,7 +15,7 @@ from monai_climat.apps.run_folder import RunFolder, bundle_command, say
 from monai_climat.data.problems import raise_problems
 from monai_climat.data.reports.studies import label_studies, read_studies
 from monai_climat.data.tables.table import write_table
-from monai_climat.engines import distributed
+from monai_climat import distributed
 from monai_climat.errors import UserError
 from monai_climat.files import write_json
 from monai_climat.metrics.report.scores import score_reports

@@ -12,7 +12,7 @@ from monai_climat.apps.trained_model import report_unanswered
 from monai_climat.data.problems import Problem, raise_problems
 from monai_climat.data.reports.studies import read_studies
 from monai_climat.data.tables.table import write_table
-from monai_climat.engines import distributed
+from monai_climat import distributed
 from monai_climat.files import atomic
 from monai_climat.visualize.overlays import overlay
 

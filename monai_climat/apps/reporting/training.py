@@ -24,7 +24,7 @@ from monai_climat.data.images.profile import ImageProfile
 from monai_climat.data.reports.findings import FINDINGS
 from monai_climat.data.reports.studies import read_studies
 from monai_climat.data.tables.table import write_table
-from monai_climat.engines import distributed
+from monai_climat import distributed
 from monai_climat.files import write_json
 from monai_climat.networks import EKAGen
 

@@ -124,7 +124,7 @@ class VariableTokens(nn.Module):
         super().__init__()
         sizes = [len(columns) for columns in design_columns]
         by_size = sorted(range(len(sizes)), key=sizes.__getitem__)
-        self.groups = [(sizes.count(size), size) for size in sorted(set(sizes))]
+        self.sizes = [(sizes.count(size), size) for size in sorted(set(sizes))]
         columns = [column for variable in by_size for column in design_columns[variable]]
         self.register_buffer("columns", torch.tensor(columns, dtype=torch.long), persistent=False)
         self.register_buffer("order", torch.tensor(by_size, dtype=torch.long).argsort(), persistent=False)
@@ -136,10 +136,10 @@ class VariableTokens(nn.Module):
 
     def forward(self, design: Tensor) -> Tensor:
         """Map a design matrix to `B x variables x width` tokens."""
-        if not self.groups:
+        if not self.sizes:
             return design.new_zeros(design.shape[0], 0, self.bias.shape[1])
-        lengths = [count * size for count, size in self.groups]
-        parts = zip(self.groups, design[:, self.columns].split(lengths, 1), self.weight.split(lengths), strict=True)
+        lengths = [count * size for count, size in self.sizes]
+        parts = zip(self.sizes, design[:, self.columns].split(lengths, 1), self.weight.split(lengths), strict=True)
         mapped = [
             torch.einsum("bvc,vcw->bvw", values.unflatten(1, group), weight.unflatten(0, group))
             for group, values, weight in parts
