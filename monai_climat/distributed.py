@@ -35,11 +35,16 @@ def is_writer() -> bool:
 
 
 def gather(value: T) -> list[T]:
-    """Every process's value, in rank order, on every process. Also a barrier."""
+    """Every process's value, in rank order, on every process."""
     values = [value] * world_size()
     if len(values) > 1:
         dist.all_gather_object(values, value)
     return values
+
+
+def barrier() -> None:
+    """Wait until every process has come this far."""
+    gather(None)
 
 
 def share_buffers(module: torch.nn.Module) -> None:

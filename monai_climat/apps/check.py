@@ -2,13 +2,14 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from monai_climat.apps.forecasting.inspection import ColumnChoice, inspect_columns
+from monai_climat.data.cohort.splits import assign_splits
 from monai_climat.data.cohort.checks import run_checks
 from monai_climat.data.cohort.labels import match_labels
 from monai_climat.data.cohort.leaks import find_leaks
@@ -21,6 +22,8 @@ from monai_climat.errors import UserError
 
 USUAL_TARGETS = ("grade", "kl", "diagnosis", "dx", "stage")
 USUAL_HORIZONS = (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0)
+SUGGESTED_HORIZONS = 4
+LEAST_PEOPLE_TO_SPLIT = 3
 
 
 @dataclass
@@ -30,17 +33,17 @@ class Review:
     commands: list[str] = field(default_factory=list)
 
 
-def review(path: Path, *, decode: bool = True, **settings: Any) -> Review:
-    """Check a table of visits with the `settings` of forecasting, or a table of reports."""
+def review(path: Path, choice: ColumnChoice, *, decode: bool = True) -> Review:
+    """Check a table of reports, or one of visits as a forecaster with these settings would read it."""
     with closing(read_rows(path, ["subject"])) as rows:
         header = {column_name(cell) for cell in next(rows)[1]}
-    if "report" in header and not settings.get("targets") and ("study" in header or header.isdisjoint(USUAL_TARGETS)):
+    if "report" in header and not choice.targets and ("study" in header or header.isdisjoint(USUAL_TARGETS)):
         return _review_reports(path, decode)
     cohort = inspect_cohort(path)
     found = _review_rows(cohort, "visits", decode)
     try:
         if len(cohort):
-            _review_columns(cohort, found, **settings)
+            _review_columns(cohort, found, choice)
     except UserError as error:
         message, _, remedy = str(error).rpartition(". ")
         found.problems.append(Problem(cohort.name, message=f"{message}.", remedy=remedy))
@@ -72,56 +75,49 @@ def _review_rows(cohort: Cohort, what: str, decode: bool) -> Review:
     return Review(facts, problems)
 
 
-def _review_columns(
-    cohort: Cohort,
-    found: Review,
-    *,
-    targets: Sequence[str] | None = None,
-    variables: Sequence[str] | str = "all",
-    classes: Mapping[str, Sequence[str]] | None = None,
-    horizons: Sequence[float] | None = None,
-    tolerance: float = 0.5,
-) -> None:
-    targets = targets or [name for name in USUAL_TARGETS if name in cohort.columns][:1]
-    known = cohort.visits["split"].to_numpy() != "test"
-    known |= not known.any()  # A table for evaluation is all test.
-    schema, problems = Schema.inspect(cohort, fit_rows=known, targets=targets, variables=variables, classes=classes)
+def _review_columns(cohort: Cohort, found: Review, choice: ColumnChoice) -> None:
+    targets = choice.targets or [name for name in USUAL_TARGETS if name in cohort.columns][:1]
+    choice = replace(choice, targets=targets, usual_horizons=USUAL_HORIZONS)
+    spec, problems = inspect_columns(cohort, _learned_rows(cohort, targets), choice)
+    schema = spec.schema
     found.problems += problems
     kinds = [f"{v.name} ({len(v.categories)} categories)" if v.categories else v.name for v in schema.variables]
     found.facts.append(f"Variables: {', '.join(kinds) or 'none'}.")
     if not targets:
         found.facts.append("No target was checked, since no column has a usual name for one.")
         found.commands = [f"monai-climat check {shlex.quote(cohort.name)} --targets COLUMN"]
+    if not schema.targets:
         return
 
-    grades = schema.grades(cohort)
-    tried = USUAL_HORIZONS if horizons is None else horizons
-    labelled = (match_labels(cohort, grades, tried, tolerance)[:, :, 1:] >= 0).any(axis=1).sum(axis=0)
-    counts = dict(zip(tried, labelled.tolist(), strict=True))
-    if horizons is None:
-        horizons = [years for years, count in counts.items() if count > len(cohort) / 10][:4]
-    for target, column in zip(schema.targets, grades.T, strict=True):
-        sizes = np.bincount(column[column >= 0], minlength=len(schema.classes[target]))
+    for target, grades in zip(schema.targets, schema.grades(cohort).T, strict=True):
+        sizes = np.bincount(grades[grades >= 0], minlength=len(schema.classes[target]))
         by_grade = dict(zip(schema.classes[target], sizes.tolist(), strict=True))
         found.facts.append(f"Visits by {target}, best to worst: {_counts(by_grade)}.")
-    if horizons and schema.targets:
+    labelled = (spec.labels(cohort)[:, :, 1:] >= 0).any(axis=1).sum(axis=0)
+    counts = dict(zip(spec.horizons, labelled.tolist(), strict=True))
+    horizons = spec.horizons
+    if choice.horizons is None:
+        horizons = [years for years in horizons if counts[years] > len(cohort) / 10][:SUGGESTED_HORIZONS]
+    if horizons:
         found.facts.append(f"Labelled visits by years ahead: {_counts({f'{h:g}': counts[h] for h in horizons})}.")
-    for years in horizons:
-        if schema.targets and not counts[years]:
-            message = f"no visit has a graded one {years:g} years later, to within {tolerance:g}."
-            remedy = "Choose other --horizons, or a wider --tolerance."
-            found.problems.append(Problem(cohort.name, message=message, remedy=remedy, fatal=False))
-    found.problems += find_leaks(cohort.select(known), schema, horizons=horizons, tolerance=tolerance)
 
     settings = {
         "targets": as_argument(schema.targets),
         "horizons": shlex.quote(f"[{','.join(f'{years:g}' for years in horizons)}]"),
-        "tolerance": f"{tolerance:g}",
-        "variables": variables if isinstance(variables, str) else as_argument(list(variables)),
+        "tolerance": f"{choice.tolerance:g}",
+        "variables": choice.variables if isinstance(choice.variables, str) else as_argument(list(choice.variables or [])),
     }
-    if classes:
-        settings["classes"] = as_argument({column: list(names) for column, names in classes.items()})
+    if isinstance(choice.classes, Mapping):
+        settings["classes"] = as_argument({column: list(names) for column, names in choice.classes.items()})
     found.commands = _training("trajectory", cohort.name, settings)
+
+
+def _learned_rows(cohort: Cohort, targets: Sequence[str]) -> np.ndarray:
+    """The rows that a training with the default split would learn from. All, in a table that it could not split."""
+    with suppress(UserError):
+        if cohort.visits["subject"].nunique() >= LEAST_PEOPLE_TO_SPLIT:
+            return assign_splits(cohort, targets or None, seed=0) != "test"
+    return np.ones(len(cohort), bool)
 
 
 def _counts(counts: Mapping[str, int]) -> str:

@@ -19,7 +19,12 @@ from monai_climat.files import atomic
 
 
 def with_cached_features(
-    dataset: CaseDataset, encoder: nn.Module, encode: Callable[[Tensor], Tensor], config: Config, cache: Path
+    dataset: CaseDataset,
+    encoder: nn.Module,
+    encode: Callable[[Tensor], Tensor],
+    config: Config,
+    cache: Path,
+    needed: np.ndarray,
 ) -> CaseDataset:
     """The dataset with "features" in its batches, in place of "image".
 
@@ -27,6 +32,7 @@ def with_cached_features(
         encoder: the frozen module, by whose weights the features are named.
         encode: maps a batch of prepared images to features, through the encoder.
         cache: the folder, which any number of runs can share.
+        needed: a mask of the cases whose features will be read.
     """
     hasher = hashlib.sha256(repr((encoder, config["precision"], config["device"].type)).encode())
     with torch.no_grad():  # the answer to a fixed image also depends on whatever `encode` does around the encoder
@@ -48,7 +54,7 @@ def with_cached_features(
 
     # Whole batches are computed again, since in bfloat16 an image's features depend a little on its batch.
     batch_size = 8 if len(shape) == 4 else 32
-    with_image = np.flatnonzero(dataset.images.present)
+    with_image = np.flatnonzero(dataset.images.present & needed)
     is_missing = np.array([not Path(file).is_file() for file in files[with_image]], dtype=bool)
     batch_number = np.arange(len(with_image)) // batch_size
     wanted = distributed.gather(with_image[np.isin(batch_number, batch_number[is_missing])])[0]

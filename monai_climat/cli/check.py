@@ -30,17 +30,17 @@ def command(
 
     The exit status is 1 if any problem would stop training.
     """
-    from monai_climat.apps.review import review
+    from monai_climat.apps.check import review
+    from monai_climat.apps.forecasting.inspection import ColumnChoice
 
-    found = review(
-        cohort,
-        targets=_names(targets),
+    choice = ColumnChoice(
+        targets=_names(targets) or [],
         variables=variables.lower() if variables.lower() in ("all", "none") else _names(variables) or "none",
         classes=_setting("classes", classes),
         horizons=_years(horizons),
         tolerance=tolerance,
-        decode=not quick,
     )
+    found = review(cohort, choice, decode=not quick)
     typer.echo("\n".join(found.facts))
     _list(found.problems, None if every_row else ROWS_SHOWN)
     errors = sum(problem.fatal for problem in found.problems)

@@ -12,7 +12,7 @@ HISTORY_NOTE = (
 
 def describe_graph(predictor: Any, names: list[str]) -> dict[str, Any]:
     """The content of model.json, for a graph with these inputs."""
-    task, network = predictor.task, predictor.members[0]
+    task, network = predictor.spec, predictor.members[0]
     inputs = {
         "image": {
             "dtype": "float32",

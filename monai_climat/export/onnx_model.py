@@ -50,7 +50,7 @@ def export_onnx(predictor: Any, output_dir: Path) -> list[Path]:
 
 def _example(predictor: Any, *, rows: int, images: int) -> dict[str, Tensor]:
     """Inputs within the training range, some of them missing. An input that the network does not read is left out."""
-    task, network, rng = predictor.task, predictor.members[0], np.random.default_rng(rows)
+    task, network, rng = predictor.spec, predictor.members[0], np.random.default_rng(rows)
     inputs: dict[str, np.ndarray] = {}
     if task.uses_images:
         inputs["image"] = rng.random((images, *network.image_shape), np.float32)

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import shutil
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from monai.bundle import ConfigWorkflow
 
 from monai_climat.apps.bundles import packaged_bundle
 from monai_climat.errors import UserError
+from monai_climat.output_folder import OutputFolder
 
 _SMALL: dict[str, Any] = {"backbone": "tiny", "image_size": 64, "max_epochs": 10}
 # For each bundle: the module that draws its cohort, the number of people, and the settings.
@@ -37,15 +37,16 @@ def run_demo(bundle: str, output_dir: Path, *, seed: int = 0) -> None:
     """The cohort goes to `output_dir/cohort`, and the rest is an ordinary run folder."""
     config = packaged_bundle(bundle) / "configs/train.yaml"
     drawer, people, settings = DEMOS[bundle]
-    folder, stamp = output_dir / "cohort", f"made-up-{drawer}-{seed}"
-    if not folder.exists():
-        partial = output_dir / ".partial-cohort"
-        shutil.rmtree(partial, ignore_errors=True)
-        import_module(f"monai_climat.apps.demos.{drawer}").make_cohort(partial, people=people, seed=seed)
-        (partial / f".{stamp}").touch()
-        partial.rename(folder)
-    elif not (folder / f".{stamp}").exists():
-        raise UserError(f"{folder} holds another cohort. Use a new --output_dir.")
+    folder = output_dir / "cohort"
+    stamp = f".made-up-{drawer}-{seed}"
+    with OutputFolder(output_dir).locked():
+        if not folder.exists():
+            partial = output_dir / ".partial-cohort"
+            import_module(f"monai_climat.apps.demos.{drawer}").make_cohort(partial, people=people, seed=seed)
+            (partial / stamp).touch()
+            partial.rename(folder)
+        elif not (folder / stamp).exists():
+            raise UserError(f"{folder} holds another cohort. Use a new --output_dir.")
     settings = {"cohort": str(next(folder.glob("*.csv"))), "output_dir": str(output_dir), **settings, "seed": seed}
     options = [word for name, value in settings.items() for word in (f"--{name}", json.dumps(value).strip('"'))]
     command = ["python", "-m", "monai.bundle", "run", "training", "--config_file", str(config), *options]

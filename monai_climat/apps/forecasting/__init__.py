@@ -1,8 +1,9 @@
-"""What the forecasting bundles call."""
+"""The forecasting task. `task.py` joins these modules; `spec.py` and `inspection.py` also serve `check`."""
 
-from monai_climat.apps.forecasting.evaluation import evaluate
-from monai_climat.apps.forecasting.inference import infer
-from monai_climat.apps.forecasting.predictor import Forecaster
-from monai_climat.apps.forecasting.training import train
+from importlib import import_module
 
-__all__ = ["Forecaster", "evaluate", "infer", "train"]
+
+def __getattr__(name: str) -> object:
+    if name in ("train", "evaluate", "infer"):  # named in format 1 configs
+        return getattr(import_module("monai_climat.apps.migration"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

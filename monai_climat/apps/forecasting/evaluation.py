@@ -1,124 +1,112 @@
-"""`run evaluating` for the forecasting bundles, and the scoring that ends a training run."""
+"""Scoring forecasts against the baselines, and writing summary.html."""
 
-from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from monai_climat.apps.demos import is_made_up
 from monai_climat.apps.forecasting.baselines import predict_baselines
-from monai_climat.apps.forecasting.examples import make_example, rows_of
+from monai_climat.apps.forecasting.examples import make_example
+from monai_climat.apps.forecasting.flow import scoring_flow
 from monai_climat.apps.forecasting.model_card import describe_inputs
-from monai_climat.apps.forecasting.predictions import predictions_table, write_predictions
+from monai_climat.apps.forecasting.predictions import predictions_table, write_forecasts
 from monai_climat.apps.forecasting.predictor import Forecaster
-from monai_climat.apps.forecasting.task import ForecastTask
-from monai_climat.apps.run_folder import RunFolder, bundle_command, digest, say
-from monai_climat.apps.settings import Settings
-from monai_climat.data.cohort.splits import check_splits
-from monai_climat.data.cohort.visits import VISIT, Cohort, read_cohort
-from monai_climat.data.problems import raise_problems
-from monai_climat.data.samples import Samples
-from monai_climat import distributed
+from monai_climat.apps.task import Evaluation, Verdict
+from monai_climat.data.cohort.visits import VISIT
+from monai_climat.data.dataset import CaseDataset
 from monai_climat.errors import UserError
 from monai_climat.files import write_json
 from monai_climat.inferers.forecast_inferer import centre_crop
 from monai_climat.metrics.forecast.scores import score_forecasts
 from monai_climat.visualize.forecast_summary import write_forecast_summary
 
-EXAMPLES, SHOWN_IMAGES = 3, 6
+EXAMPLES = 3
+SHOWN_IMAGES = 6
+SWAPPED_IMAGES = 16
+NEGLIGIBLE = 0.002  # a change of probability
+IGNORES_IMAGE = (
+    "This model ignores the image: it gives the same answer whichever image it is shown, because no epoch of training "
+    "on the images did better on validation data than the start. Try more labelled images, a pretrained --backbone, "
+    "a lower --learning_rate or more --max_epochs."
+)
+NO_TEST_IMAGES = (
+    "None of the scored visits has an image, so these scores say nothing about how the model reads one. "
+    "Give the test visits their images."
+)
 
 
-def evaluate() -> None:
-    """Score a trained bundle on people it has not seen: a table's test split if it marks one, or else all of it."""
-    with bundle_command(Settings) as (config, settings, run):
-        forecaster, cohort = Forecaster(config), read_cohort(settings.cohort)
-        raise_problems(check_splits(cohort))
-        if absent := [target for target in forecaster.schema.targets if target not in cohort.columns]:
-            raise UserError(f"{cohort.name} has no column '{absent[0]}' to score against. Add it, or run inference.")
-        flow = {"Visits in the table": len(cohort)}
-        if (tested := cohort.visits["split"] == "test").any() and not tested.all():
-            say(f"Scoring the {tested.sum():,} visits marked test, of {len(cohort):,}.")
-            flow["Left out: not marked test"] = int((~tested).sum())
-            cohort = cohort.select(tested)
-        samples, problems = forecaster.prepare(cohort, run.cache, strict=False)
-        raise_problems(problems)
-        forecaster.refuse_known_people(Cohort(cohort.name, samples.visits), samples.images)
-        run.claim(samples_digest(samples, forecaster.digest))
-        flow = cohort_flow(forecaster.task, samples) | flow
-        write_evaluation(run, [(forecaster, samples.select(forecaster.task.scored(samples)))], flow)
-
-
-def samples_digest(samples: Samples, model: str | None) -> str:
-    return digest(samples.visits.drop(columns="row").assign(image=samples.images.digests), model)
-
-
-def cohort_flow(
-    task: ForecastTask, samples: Samples, split: np.ndarray | None = None, *, pooled: bool = False
-) -> dict[str, int]:
-    """Where every visit went. `pooled` says that the folds were drawn from the train and val splits together."""
-    flow = {"Visits in the table": len(samples), "People": samples.visits["subject"].nunique()}
-    if task.uses_images:
-        flow["Visits with an image"] = int(samples.images.present.sum())
-    flow |= {
-        f"Left out: {why}": int(rows.sum()) for why, rows in task.not_starting_points(samples).items() if rows.any()
-    }
-    starts, scored = task.starting_points(samples), task.scored(samples)
-    graded = (samples.labels >= 0).any(axis=(1, 2))
-    tested = np.ones(len(samples), bool) if split is None else split == "test"
-    parts = {"Left out: no grade today or at any horizon": starts & ~tested & ~graded}
-    if pooled:
-        parts["Visits for training and validation, in folds"] = starts & graded & ~tested
-    elif split is not None:
-        parts["Visits for training"] = starts & graded & (split == "train")
-        parts["Visits for validation"] = starts & graded & (split == "val")
-    parts |= {"Left out: not a first visit": starts & tested & ~scored, "Visits scored": tested & scored}
-    return flow | {name: int(rows.sum()) for name, rows in parts.items() if rows.any()}
-
-
-def write_evaluation(run: RunFolder, parts: Sequence[tuple[Forecaster, Samples]], flow: dict[str, int]) -> None:
-    """Write predictions.csv, baselines.csv, metrics.json and summary.html for models and the samples each scores."""
-    parts = [(forecaster, samples) for forecaster, samples in parts if len(samples)]
-    if not any((samples.labels >= 0).any() for _, samples in parts):
+def write_evaluation(evaluation: Evaluation, folder: Path) -> Verdict:
+    """Write predictions.csv, baselines.csv, metrics.json and summary.html."""
+    spec = evaluation.parts[0][0].spec
+    flow = scoring_flow(evaluation.flow, spec, [dataset for _, dataset in evaluation.parts])
+    parts = [(model, dataset.select(spec.scored(dataset))) for model, dataset in evaluation.parts]
+    parts = [(model, dataset) for model, dataset in parts if len(dataset)]
+    if not any((dataset.arrays["label"] >= 0).any() for _, dataset in parts):
         raise UserError("No visit to be scored has a grade, today or at any horizon. Add graded test visits.")
-    predictions = pd.concat([forecaster.forecast(samples) for forecaster, samples in parts])
-    if not distributed.is_writer():
-        return
+    predictions = pd.concat([model.forecast(dataset) for model, dataset in parts])
     predictions = predictions.sort_values(VISIT, kind="stable", ignore_index=True)
-    (forecaster, samples), task = parts[0], parts[0][0].task
     baselines = pd.concat(
-        predictions_table(task, scored, probabilities).assign(model=name).dropna(subset="observed")
-        for model, scored in parts
-        for name, probabilities in predict_baselines(task, model.baselines, scored).items()
+        predictions_table(spec, dataset, probabilities).assign(model=name).dropna(subset="observed")
+        for model, dataset in parts
+        for name, probabilities in predict_baselines(spec, model.baselines, dataset).items()
     ).sort_values(["model", *VISIT], kind="stable", ignore_index=True)
-    metrics = score_forecasts(predictions, baselines, task.schema.classes, coverage=forecaster.calibrations[0].coverage)
-    write_predictions(predictions, run.path / "predictions.csv")
-    write_predictions(baselines, run.path / "baselines.csv")
-    write_json(run.path / "metrics.json", metrics)
 
-    pictured = np.flatnonzero(samples.images.present)
-    pictured = pictured[:: max(len(pictured) // SHOWN_IMAGES, 1)][:SHOWN_IMAGES]
+    forecaster, dataset = parts[0]
+    ignores_image = _ignores_image(forecaster, dataset)
+    notes = [IGNORES_IMAGE, *evaluation.notes] if ignores_image else evaluation.notes
+    if spec.uses_images and not any(dataset.images.present.any() for _, dataset in parts):
+        notes = [NO_TEST_IMAGES, *notes]
+    coverage = forecaster.calibrations[0].coverage
+    metrics = score_forecasts(predictions, baselines, spec.schema.classes, coverage=coverage, notes=notes)
+    write_forecasts(predictions, folder / "predictions.csv")
+    write_forecasts(baselines, folder / "baselines.csv")
+    write_json(folder / "metrics.json", metrics)
+
+    shown = _spread_images(dataset, SHOWN_IMAGES)
     write_forecast_summary(
-        run.path / "summary.html",
+        folder / "summary.html",
         metrics=metrics,
         predictions=predictions,
         flow=flow,
-        history=run.history_table() if run.history else None,
-        inputs=describe_inputs(task, forecaster.members),
-        shown=list(centre_crop(samples.images.read(pictured), forecaster.network.image_shape)) if len(pictured) else [],
+        history=evaluation.history,
+        inputs=describe_inputs(spec, forecaster.members),
+        shown=list(centre_crop(dataset.images.read(shown), forecaster.network.image_shape)) if len(shown) else [],
         examples=[
-            make_example(forecaster, samples, row, rows_of(predictions, samples.visits.iloc[row]))
-            for row in _typical_rows(samples)
+            make_example(forecaster, dataset, position, _rows_of(predictions, dataset.rows.iloc[position]))
+            for position in _typical_visits(dataset)
         ],
-        made_up=task.made_up or is_made_up(samples.visits["subject"]),
+        made_up=spec.made_up or is_made_up(dataset.rows["subject"]),
     )
-    run.finish()
-    say(f"{metrics['verdict']['headline']} {metrics['verdict']['text']}\nOpen {run.path / 'summary.html'}")
+    verdict = metrics["verdict"]
+    has_other_inputs = bool(spec.schema.variables or spec.use_grades)
+    return Verdict(" ".join([verdict["headline"], verdict["text"], *notes]), has_other_inputs or not ignores_image)
 
 
-def _typical_rows(samples: Samples) -> list[int]:
+def _ignores_image(forecaster: Forecaster, dataset: CaseDataset) -> bool:
+    """Whether giving some visits each other's images leaves their forecasts as they are."""
+    sample = dataset.select(_spread_images(dataset, SWAPPED_IMAGES))
+    if len(set(sample.images.digests)) < 2:
+        return False
+    swapped = replace(sample, images=replace(sample.images, files=np.roll(sample.images.files, 1)))
+    return bool(np.abs(forecaster.probabilities(sample) - forecaster.probabilities(swapped)).max() < NEGLIGIBLE)
+
+
+def _spread_images(dataset: CaseDataset, count: int) -> np.ndarray:
+    """The positions of up to this many visits with an image, evenly spread."""
+    with_image = np.flatnonzero(dataset.images.present)
+    return with_image[:: max(len(with_image) // count, 1)][:count]
+
+
+def _rows_of(predictions: pd.DataFrame, visit: pd.Series) -> pd.DataFrame:
+    return predictions[(predictions[VISIT] == visit[VISIT]).all(axis=1)]
+
+
+def _typical_visits(dataset: CaseDataset) -> list[int]:
     """Well-followed visits from low to high later grades, chosen without a look at the forecasts."""
-    labels = samples.labels[:, 0]
-    completeness = (labels >= 0).sum(axis=1) + 1.5 * samples.images.present
+    labels = dataset.arrays["label"][:, 0]
+    completeness = (labels >= 0).sum(axis=1) + 1.5 * dataset.images.present
     candidates = np.flatnonzero(completeness >= np.quantile(completeness, 0.8))
     candidates = candidates[np.argsort(labels[candidates].max(axis=1), kind="stable")]
     return list(dict.fromkeys(candidates[(np.linspace(0.15, 0.9, EXAMPLES) * len(candidates)).astype(int)].tolist()))

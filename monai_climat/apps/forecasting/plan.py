@@ -1,4 +1,4 @@
-"""From a cohort and settings to checked samples, folds and a config with nothing left at "auto"."""
+"""From a cohort and settings to a checked dataset, its folds, and a config with nothing left at "auto"."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -7,183 +7,236 @@ import numpy as np
 
 from monai_climat.apps.config import Config
 from monai_climat.apps.demos import is_made_up
-from monai_climat.apps.fitting import cache_images
+from monai_climat.apps.forecasting import fine_tuning
+from monai_climat.apps.forecasting.defaults import choose_settings
+from monai_climat.apps.forecasting.facts import measure_cohort
+from monai_climat.apps.forecasting.flow import training_flow
+from monai_climat.apps.forecasting.inspection import ColumnChoice, inspect_columns
 from monai_climat.apps.forecasting.predictor import Forecaster
-from monai_climat.apps.forecasting.presets import ImageKind, choose_components, help_backbone, size_to_cohort
 from monai_climat.apps.forecasting.settings import ForecastSettings
-from monai_climat.apps.forecasting.task import ForecastTask
+from monai_climat.apps.forecasting.spec import ForecastSpec
+from monai_climat.apps.given_config import GivenConfig
+from monai_climat.apps.images import prepare_images, unreadable_images
 from monai_climat.apps.run_folder import RunFolder, say
-from monai_climat.data.cohort.checks import Problem, raise_problems, run_checks
+from monai_climat.apps.task import Plan
+from monai_climat.data.cohort.checks import run_checks
 from monai_climat.data.cohort.leaks import find_leaks
-from monai_climat.data.cohort.schema import Schema
-from monai_climat.data.cohort.splits import assign_folds, assign_splits
-from monai_climat.data.cohort.visits import Cohort
+from monai_climat.data.cohort.splits import assign_folds, assign_splits, overridden_settings
+from monai_climat.data.cohort.visits import Cohort, read_cohort
+from monai_climat.data.dataset import CaseDataset
 from monai_climat.data.images.checks import shared_images
-from monai_climat.data.samples import Samples
+from monai_climat.data.problems import raise_problems
 from monai_climat.errors import UserError
 
-NESTED_FOLDS = 5
+LEAST_NESTED_FOLDS = 3
 
 
 @dataclass
 class Fold:
-    """The samples that train one model, those that choose its checkpoint and, without a test split, those it scores."""
+    """The visits that train one model, and those that choose its checkpoint and calibrate it."""
 
     name: str
-    train: Samples
-    val: Samples
-    test: Samples
+    train: CaseDataset
+    val: CaseDataset
 
 
-@dataclass
-class Plan:
-    config: Config
-    task: ForecastTask
+@dataclass(kw_only=True)
+class ForecastPlan(Plan):
+    """A `Plan` for forecasting.
+
+    Attributes:
+        cohort: the table, with its `split` column filled in.
+        fold_index: each visit's fold, or -1 in the test split.
+        init_model: the model that is being fine-tuned.
+    """
+
+    spec: ForecastSpec
     cohort: Cohort
-    samples: Samples
-    split: np.ndarray
-    fold: np.ndarray
-    start: Forecaster | None
+    fold_index: np.ndarray
+    init_model: Forecaster | None
 
     @property
-    def nested(self) -> bool:
+    def split(self) -> np.ndarray:
+        return self.cohort.visits["split"].to_numpy()
+
+    @property
+    def is_nested(self) -> bool:
         """With no test split, each fold is scored by the model that neither trained on it nor was chosen on it."""
         return "test" not in self.split
 
     @property
-    def usable(self) -> np.ndarray:
-        return self.task.starting_points(self.samples) & (self.samples.labels >= 0).any(axis=(1, 2))
+    def is_usable(self) -> np.ndarray:
+        """The visits that a model can learn from, or be validated on."""
+        has_label = (self.dataset.arrays["label"] >= 0).any(axis=(1, 2))
+        return self.spec.starting_points(self.dataset) & has_label & (self.split != "test")
 
-    def folds(self, samples: Samples) -> Iterator[Fold]:
-        count, usable = self.config["folds"], self.usable & (self.split != "test")
+    def scored_by(self, index: int) -> np.ndarray:
+        """The visits that the model of this fold leaves out, in order to be scored on them."""
+        return (self.fold_index == (index + 1) % self.config["folds"]) & self.is_nested
+
+    def folds(self, dataset: CaseDataset) -> Iterator[Fold]:
+        count = self.config["folds"]
+        is_usable = self.is_usable
         for index in range(count):
-            val = self.fold == index if count > 1 else self.split == "val"
-            test = (self.fold == (index + 1) % count) & self.nested
-            parts = [samples.select(rows) for rows in (usable & ~val & ~test, usable & val)]
-            if len(parts[0]) < 2 or not len(parts[1]):
+            is_val = self.fold_index == index if count > 1 else self.split == "val"
+            train = dataset.select(is_usable & ~is_val & ~self.scored_by(index))
+            val = dataset.select(is_usable & is_val)
+            if len(train) < 2 or not len(val):
                 raise UserError(
-                    f"{self.cohort.name} leaves {len(parts[0])} graded visits to train on and {len(parts[1])} to "
+                    f"{self.cohort.name} leaves {len(train)} graded visits to train on and {len(val)} to "
                     "validate on. Add graded people, or use fewer --folds."
                 )
-            scored = self.samples.select(test & self.task.scored(self.samples))
-            yield Fold(f"fold{index + 1}" if count > 1 else "model", parts[0], parts[1], scored)
+            yield Fold(f"fold{index + 1}" if count > 1 else "model", train, val)
 
 
-def make_plan(config: Config, settings: ForecastSettings, cohort: Cohort, run: RunFolder) -> Plan:
-    start = Forecaster.load(settings.start_from, device="cpu") if settings.start_from else None
-    targets = start.schema.targets if start else settings.targets
+def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastPlan:
+    settings = given.settings
+    cohort = read_cohort(run.cohort)
+    init_model = Forecaster.load(settings.start_from, device="cpu") if settings.start_from else None
+    targets = init_model.schema.targets if init_model else settings.targets
     if not targets:
         raise UserError(f"Name the column to forecast with --targets. {cohort.name} has: {', '.join(cohort.columns)}.")
-    config = choose_components(_continuing(config, start) if start else config, settings)
-    config = config.fill(
-        {"test_site": None, "test_fraction": 0.2, "score_first_visits": False, "skip_top_grade": False}
-    )
     raise_problems(run_checks(cohort))
+    overridden = overridden_settings(cohort, test_site=settings.test_site, test_fraction=settings.test_fraction)
+    raise_problems(overridden)
     split = assign_splits(
-        cohort, targets, seed=settings.seed, test_site=config["test_site"], test_fraction=config["test_fraction"]
+        cohort, targets, seed=settings.seed, test_site=settings.test_site, test_fraction=settings.test_fraction
     )
-    seen = cohort.select(split != "test")
-    if start:
-        task = replace(start.task, made_up=start.task.made_up or is_made_up(cohort.visits["subject"]))
-        raise_problems(task.schema.problems(cohort))
-    else:
-        task = _define_task(config, settings, cohort, split != "test")
-    raise_problems(find_leaks(seen, task.schema, horizons=task.horizons, tolerance=task.tolerance))
+    cohort = replace(cohort, visits=cohort.visits.assign(split=split))
+    learned = cohort.select(split != "test")
+    spec = _continue_spec(given, cohort, init_model) if init_model else _define_spec(given, cohort)
 
-    paths = [case["image"] for case in task.cases(seen) if case["image"]]
-    if "test" not in split:
-        config = config.fill({"folds": NESTED_FOLDS})
-    config = size_to_cohort(config, task, ImageKind.of(paths), rows=len(seen), images=len(paths))
-    if "test" not in split and config["folds"] < 3:
+    config = run.resolve(
+        lambda: _choose(given, spec, learned, init_model, has_test_split="test" in split),
+        fine_tuning.kept_items(init_model) if init_model else None,
+    )
+    if "test" not in split and config["folds"] < LEAST_NESTED_FOLDS:
         raise UserError(
             f"{cohort.name} has no test split. Mark some people as test, or cross-validate with --folds 3 or more."
         )
-    if not start:
-        task.needs_image = len(paths) == len(seen) and not config["objective#image_dropout"]
-        mirrors = getattr(config["preprocessing"], "mirror_right", False) and not config["train#inferer#flip"]
-        task.needs_side = bool(paths and mirrors and (seen.visits["side"] != "").all())
+    if spec.uses_images and not init_model:
+        spec.needs_image = bool((learned.visits["image"] != "").all()) and not config["image_dropout"]
+        mirrors = settings.mirror_right and "mirror_right" in config.references("preprocessing")
+        spec.needs_side = mirrors and not config["train#inferer"].flip and bool((learned.visits["side"] != "").all())
 
-    images = cache_images(run.cache, config["preprocessing"], task.cases(cohort))
-    rows = cohort.visits["row"].to_numpy()
-    unreadable = [Problem(cohort.name, int(rows[at]), "image", "", error) for at, error in images.errors.items()]
-    raise_problems([*unreadable, *shared_images(cohort, images.digests)])
-    samples = task.samples(cohort, images)
-    if settings.preset == "default" and not (start or run.resumed):
-        config = help_backbone(config, samples.select(split != "test"))
+    images = prepare_images(config, run.cache, spec.cases(cohort))
+    raise_problems([*unreadable_images(cohort.name, cohort.visits, images), *shared_images(cohort, images.digests)])
+    dataset = spec.dataset(cohort, images, for_training=True)
+    _check_dataset(dataset, spec, config)
 
-    tested = samples.labels[(split == "test") & task.scored(samples)]
-    if "test" in split and not (tested >= 0).any():
-        raise UserError(f"{cohort.name}: no test visit has a grade to be scored on. Grade some, or change the split.")
-
-    fold = np.full(len(cohort), -1)
-    strata = samples.grades[split != "test", 0]
-    fold[split != "test"] = assign_folds(seen.visits["subject"], strata, config["folds"], seed=settings.seed)
-    return Plan(config.fork(task=task), task, cohort, samples, split, fold, start)
-
-
-def _continuing(config: Config, start: Forecaster) -> Config:
-    """Fine-tuning keeps the trained network and its preprocessing, and takes small steps."""
-    config, trained = config.fork(), start.config.raw["network_def"]
-    member = trained.get("members", [trained])[0]
-    config.raw["network_def"], config.raw["preprocessing"] = member, start.config.raw["preprocessing"]
-    known = {"backbone": member["backbone"], "image_size": member["image_size"], "pretrained": False}
-    flip = start.config["inferer"].flip
-    training = {
-        "learning_rate": 1e-4,
-        "augmentation": {"size": member["image_size"], "flip": flip},
-        "train": {"inferer": {"flip": flip}},
-    }
-    training |= {"folds": len(start.members)} if len(start.members) > 1 else {}
-    return config.fork(**known).fill({**training, "validate": {"stopping": {"score_start": True}}})
-
-
-def _define_task(config: Config, settings: ForecastSettings, cohort: Cohort, fit_rows: np.ndarray) -> ForecastTask:
-    columns, variables, targets = config["columns"], settings.variables, settings.targets or []
-    groups, measurements = columns.get("groups", {}), columns.get("measurements", [])
-    if variables == "auto":
-        present = {*cohort.columns, *(name for name, parts in groups.items() if set(parts) & set(cohort.columns))}
-        groups = {
-            name: [part for part in parts if part in present] for name, parts in groups.items() if name in present
-        }
-        variables = [name for name in columns.get("variables", []) if name in present - set(targets)] or None
-    classes = settings.classes or {}
-    schema = Schema.fit(
-        cohort,
-        fit_rows=fit_rows,
-        targets=targets,
-        variables=variables,
-        groups=groups,
-        measurements=[name for name in measurements if name in cohort.columns],
-        classes=classes if isinstance(classes, dict) else dict.fromkeys(targets, classes),
-        merge={"kl": {"0": "0-1", "1": "0-1"}} if getattr(settings, "merge_kl01", False) else {},
+    fold_index = np.full(len(cohort), -1)
+    strata = dataset.arrays["grades"][split != "test", 0]
+    fold_index[split != "test"] = assign_folds(learned.visits["subject"], strata, config["folds"], seed=settings.seed)
+    fold_names = np.where(fold_index < 0, "", (fold_index + 1).astype(str))
+    return ForecastPlan(
+        config=config,
+        dataset=dataset,
+        splits=cohort.visits[["subject", "split"]].assign(fold=fold_names).drop_duplicates(),
+        identifying_columns=spec.schema.columns,
+        sources=[init_model] if init_model else [],
+        flow=training_flow(spec, dataset, config["folds"]),
+        notes=[f"{problem.message[:1].upper()}{problem.message[1:]} {problem.remedy}" for problem in overridden],
+        spec=spec,
+        cohort=cohort,
+        fold_index=fold_index,
+        init_model=init_model,
     )
-    seen = cohort.select(fit_rows)
-    wanted = config.fill({"horizons": [1, 2, 3]})["horizons"]
-    task = ForecastTask(
-        schema,
-        sorted({float(horizon) for horizon in wanted}),
-        settings.tolerance,
-        final_grade=columns.get("final_grade"),
-        uses_images=config["backbone"] not in (None, "none") and bool((seen.visits["image"] != "").any()),
-        skip_top_grade=config["skip_top_grade"],
-        score_first_visits=config["score_first_visits"],
-        made_up=is_made_up(cohort.visits["subject"]),
+
+
+def _define_spec(given: GivenConfig[ForecastSettings], cohort: Cohort) -> ForecastSpec:
+    settings = given.settings
+    is_learned = (cohort.visits["split"] != "test").to_numpy()
+    choice = ColumnChoice(
+        targets=settings.targets or [],
+        variables=settings.variables,
+        classes=settings.classes,
+        horizons=None if settings.horizons == "auto" else settings.horizons,
+        usual_horizons=given.config["usual_horizons"],
+        tolerance=settings.tolerance,
+        merge_kl01=settings.merge_kl01,
+        columns=given.config["columns"],
     )
-    task.note_graded_times(seen)
-    labelled = (task.labels(seen)[:, :, 1:] >= 0).any(axis=0)
-    if settings.horizons == "auto":
-        task.horizons = np.array(task.horizons)[labelled.all(axis=0)].tolist()
-    elif not labelled.all():
-        target, horizon = np.argwhere(~labelled)[0]
-        raise UserError(
-            f"{cohort.name}: no training visit has a '{schema.targets[target]}' grade {task.horizons[horizon]:g} years "
-            f"later, to within {task.tolerance:g}. Drop that from --horizons, or raise --tolerance."
-        )
-    task.use_grades = bool(task.horizons) and config["use_grades"] is not False
-    if not (task.uses_images or schema.variables or task.use_grades):
+    spec, problems = inspect_columns(cohort, is_learned, choice)
+    raise_problems(problems)
+    wants_images = settings.backbone not in (None, "none")
+    spec.uses_images = wants_images and bool((cohort.visits["image"][is_learned] != "").any())
+    if wants_images and "backbone" in given.overridden and not spec.uses_images:
+        raise UserError(f"{cohort.name} has no training image for --backbone. Add an 'image' column, or leave it out.")
+    spec.use_grades = settings.use_grades and bool(spec.horizons)
+    spec.carries_grades = spec.use_grades
+    spec.skip_top_grade = settings.skip_top_grade
+    spec.score_first_visits = settings.score_first_visits
+
+    inputs = [variable.name for variable in spec.schema.variables]
+    if spec.uses_images:
+        inputs.insert(0, "the image")
+    if spec.use_grades:
+        inputs.append("today's and earlier grades when known")
+    if not inputs:
         raise UserError(f"{cohort.name} gives the model nothing to go on. Add an 'image' column, or name --variables.")
-    later = f" and in {', '.join(f'{horizon:g}' for horizon in task.horizons)} years" if task.horizons else ""
-    inputs = ["the image"] * task.uses_images + [variable.name for variable in schema.variables]
-    inputs += ["today's and earlier grades when known"] * task.use_grades
-    say(f"Predicting {', '.join(schema.targets)} today{later} from {', '.join(inputs)}.")
-    return task
+    later = f" and in {', '.join(f'{horizon:g}' for horizon in spec.horizons)} years" if spec.horizons else ""
+    say(f"Predicting {', '.join(spec.schema.targets)} today{later} from {', '.join(inputs)}.")
+    return spec
+
+
+def _continue_spec(given: GivenConfig[ForecastSettings], cohort: Cohort, init_model: Forecaster) -> ForecastSpec:
+    fine_tuning.refuse_changes(given, init_model)
+    spec = replace(
+        init_model.spec,
+        carries_grades=init_model.spec.use_grades,
+        skip_top_grade=given.settings.skip_top_grade,
+        score_first_visits=given.settings.score_first_visits,
+        made_up=init_model.made_up or is_made_up(cohort.visits["subject"]),
+    )
+    learned = cohort.select(cohort.visits["split"] != "test")
+    raise_problems(spec.schema.problems(cohort))
+    raise_problems(find_leaks(learned, spec.schema, horizons=spec.horizons, tolerance=spec.tolerance))
+    return spec
+
+
+def _choose(
+    given: GivenConfig[ForecastSettings],
+    spec: ForecastSpec,
+    learned: Cohort,
+    init_model: Forecaster | None,
+    *,
+    has_test_split: bool,
+) -> dict[str, object]:
+    """The value of every top-level id that depends on the cohort."""
+    facts = replace(measure_cohort(given, spec, learned), has_test_split=has_test_split)
+    if init_model:
+        settings = fine_tuning.kept_settings(given.settings, init_model)
+        chosen = choose_settings(settings, replace(facts, fine_tuned_members=len(init_model.members)))
+        chosen = {name: value for name, value in settings if getattr(given.settings, name) == "auto"} | chosen
+        chosen["backbone"] = settings.backbone
+    else:
+        chosen = choose_settings(given.settings, facts)
+    return chosen | {
+        "horizons": spec.horizons,
+        "variables": [variable.name for variable in spec.schema.variables]
+        if given.settings.variables == "auto"
+        else given.settings.variables,
+        "use_grades": spec.use_grades,
+        "num_classes": spec.num_classes,
+        "num_horizons": len(spec.horizons),
+        "variable_specs": spec.variable_specs,
+        "history_columns": spec.history_columns,
+    }
+
+
+def _check_dataset(dataset: CaseDataset, spec: ForecastSpec, config: Config) -> None:
+    """Find, before training, what would otherwise stop the run after it."""
+    prepared = dataset.images.shape
+    wanted = (config["in_channels"], *config["image_shape"])
+    if prepared and (len(prepared) != len(wanted) or prepared[0] != wanted[0] or np.less(prepared, wanted).any()):
+        raise UserError(
+            f"The preprocessing gives images of shape {prepared}, but the network takes {wanted}. "
+            "Set --image_size and --colour to suit it."
+        )
+    is_test = (dataset.rows["split"] == "test").to_numpy()
+    if not is_test.any():
+        return
+    if not (dataset.arrays["label"][is_test & spec.scored(dataset)] >= 0).any():
+        raise UserError(f"{dataset.name}: no test visit has a grade to be scored on. Grade some, or change the split.")
+    if spec.needs_image and not dataset.images.present[is_test].any():
+        raise UserError(f"{dataset.name}: no test visit has an image, which this model needs. Add their paths.")

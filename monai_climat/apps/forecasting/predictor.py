@@ -1,36 +1,39 @@
-"""The one prediction path, shared by evaluation, inference, Python and the server."""
+"""A trained forecasting bundle, ready for a table or one case."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
+from monai_climat.apps.bundle_io import read_arrays
 from monai_climat.apps.config import Config
-from monai_climat.apps.fitting import cache_images
 from monai_climat.apps.forecasting.examples import make_example
+from monai_climat.apps.forecasting.flow import table_flow
 from monai_climat.apps.forecasting.predictions import predictions_table
-from monai_climat.apps.forecasting.task import ForecastTask
-from monai_climat.apps.format1_baselines import upgrade_baselines
-from monai_climat.apps.trained_bundle import load_arrays
-from monai_climat.apps.trained_model import TrainedModel
+from monai_climat.apps.forecasting.spec import ForecastSpec
+from monai_climat.apps.images import prepare_images, unreadable_images
+from monai_climat.apps.predictor import Predictor
 from monai_climat.baselines.forecast import Baselines
 from monai_climat.calibration.temperature import Calibration
 from monai_climat.data.cohort.visits import VISIT, Cohort, Source, read_cohort
+from monai_climat.data.dataset import CaseDataset
 from monai_climat.data.knees.localiser import is_bilateral
 from monai_climat.data.problems import Problem, at_rows, raise_problems
-from monai_climat.data.samples import Samples
 from monai_climat.errors import UserError
 from monai_climat.files import read_json
+from monai_climat.networks import ForecastModel
+from monai_climat.transforms import CutKneed
 from monai_climat.visualize.case_page import Example
 
 
-class Forecaster(TrainedModel):
-    """A trained forecasting bundle, ready for a table or one case. `monai_climat.load` makes one.
+class Forecaster(Predictor):
+    """A trained forecasting bundle. `monai_climat.load` makes one.
+
+    Attributes:
+        spec: the targets, horizons and variables.
+        members: the model of each fold.
 
     Example:
         >>> forecaster = monai_climat.load("RUN/bundle")  # doctest: +SKIP
@@ -38,93 +41,117 @@ class Forecaster(TrainedModel):
     """
 
     kind = "forecast"
+    cases = "visits"
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         saved = read_json(self.bundle / "models/forecast.json")
-        self.task = ForecastTask.from_dict(saved["task"])
-        self.schema, self.horizons = self.task.schema, self.task.horizons
+        self.spec = ForecastSpec.from_dict(saved["task"])
         self.calibrations = [Calibration.from_dict(item) for item in saved["calibrations"]]
-        self.members = list(getattr(self.network, "members", [self.network]))
+        self.members: list[ForecastModel] = list(getattr(self.network, "members", [self.network]))
+        self.schema = self.spec.schema
+        self.horizons = self.spec.horizons
+        self.made_up = self.spec.made_up
+        self.uses_images = self.spec.uses_images
+        self.needs_side = self.spec.needs_side
+        self.spatial_dims = len(self.network.image_shape) - 1
+        steps = getattr(self.preprocessing, "transforms", ())
+        self.cuts_knees = self.uses_images and any(isinstance(step, CutKneed) for step in steps)
 
     @cached_property
     def baselines(self) -> dict[str, Baselines]:
-        groups = load_arrays(self.bundle / "models/baselines.npz")
-        return {
-            name: Baselines.from_arrays(arrays if "trees" in arrays else upgrade_baselines(arrays))
-            for name, arrays in groups.items()
-        }
+        groups = read_arrays(self.found, "baselines.npz")
+        return {name: Baselines.from_arrays(arrays) for name, arrays in groups.items()}
 
     def predict(self, source: Source) -> pd.DataFrame:
         """Forecasts for a table (a path or a frame), one case (a dictionary), or a list of cases.
 
         A row that cannot be answered raises `UserError`.
         """
-        with self._answerable(source) as samples:
-            return self.forecast(samples).drop(columns="observed")
+        with self.prepared(source) as dataset:
+            return self.forecast(dataset).drop(columns="observed")
 
     def explain(self, source: Source) -> Example:
         """The forecast for the last visit given, with what the network attended to."""
-        with self._answerable(source) as samples:
-            last = samples.select(np.array([len(samples) - 1]))
-            return make_example(self, samples, len(samples) - 1, self.forecast(last).drop(columns="observed"))
+        with self.prepared(source) as dataset:
+            last = len(dataset) - 1
+            forecast = self.forecast(dataset.select(np.array([last]))).drop(columns="observed")
+            return make_example(self, dataset, last, forecast)
 
-    @contextmanager
-    def _answerable(self, source: Source) -> Iterator[Samples]:
-        with TemporaryDirectory() as cache:
-            samples, problems = self.prepare(read_cohort(source), Path(cache))
-            raise_problems(problems)
-            yield samples
+    def forecast(self, dataset: CaseDataset) -> pd.DataFrame:
+        """The predictions table of prepared visits, with `observed` from the person's later visits."""
+        return predictions_table(self.spec, dataset, self.probabilities(dataset), self.calibrations)
 
-    def prepare(self, cohort: Cohort, cache: Path, *, strict: bool = True) -> tuple[Samples, list[Problem]]:
-        """The samples that can be answered, and the problems. A row with a fatal problem has no sample.
+    def probabilities(self, dataset: CaseDataset) -> np.ndarray:
+        """An array `visits x grade_known x targets x (1 + horizons) x classes`."""
+        return self.run_evaluator(dataset)["logits"].double().softmax(-1).numpy()
 
-        Without `strict`, as for held-out data, a value or image unlike those of training earns only a warning.
-        """
-        problems = self.schema.problems(cohort, strict=strict)
-        raise_problems(problem for problem in problems if problem.fatal and problem.row is None)
-        cohort = self._both_knees(cohort.select(_unaffected(cohort, problems)))
-        visits, name = cohort.visits, cohort.name
-        images = cache_images(cache, self.preprocessing, self.task.cases(cohort))
-        rows = visits["row"].tolist()
-        found = [Problem(name, rows[at], "image", "", error) for at, error in images.errors.items()]
-        if self.task.needs_image:
-            blank = visits[visits["image"] == ""]
-            found += at_rows(name, blank, "image", "this model needs an image.", "Give its path.", fatal=strict)
-        if self.task.needs_side:
-            sideless = visits[images.present & (visits["side"] == "")]
-            found += at_rows(name, sideless, "side", "this model mirrors right knees.", "Write L or R.")
+    def read(self, source: Source, *, labelled: bool = False) -> Cohort:
+        cohort = read_cohort(source)
+        absent = [target for target in self.schema.targets if target not in cohort.columns]
+        if labelled and absent:
+            raise UserError(f"{cohort.name} has no column '{absent[0]}' to score against. Add it, or run inference.")
+        return cohort
+
+    def rows_of(self, table: Cohort) -> Cohort:
+        return table
+
+    def table_flow(self, table: Cohort) -> dict[str, int]:
+        return table_flow(self.spec, table)
+
+    def prepare(self, table: Cohort, cache: Path, *, labelled: bool = False) -> tuple[CaseDataset, list[Problem]]:
+        """As in `Predictor`. A refused visit still gives its grade and values to the person's other visits."""
+        if any(column not in table.visits for variable in self.schema.variables for column in variable.columns):
+            raise_problems(self.schema.problems(table))
+        problems = self.schema.problems(table)
+        cohort = self._with_both_knees(table)
+        problems += self._without_history(cohort, problems)
+        images = prepare_images(self.config, cache, self.spec.cases(cohort))
+        dataset = self.spec.dataset(cohort, images)
+        problems += unreadable_images(cohort.name, cohort.visits, images) + self._unusable_images(dataset)
+        refused = [problem.row for problem in problems if problem.fatal]
+        return dataset.select(~cohort.visits["row"].isin(refused).to_numpy()), problems
+
+    def _without_history(self, cohort: Cohort, problems: list[Problem]) -> list[Problem]:
+        """A grade or number that was refused is part of each later visit's history, so those are refused too."""
+        numbers = [column for v in self.schema.variables if v.kind != "category" for column in v.columns]
+        in_history = {*self.schema.targets, *numbers} if self.spec.use_grades else set()
+        rows = cohort.visits["row"]
+        is_bad = rows.isin([problem.row for problem in problems if problem.fatal and problem.column in in_history])
+        bad_before = rows.where(is_bad).groupby(cohort.tracks).ffill()
+        is_affected = bad_before.notna() & ~is_bad
+        remedy = "Correct that row, or leave its cell blank."
+        return [
+            Problem(cohort.name, row, message=f"its earlier visit in row {earlier:.0f} was refused.", remedy=remedy)
+            for row, earlier in zip(rows[is_affected].tolist(), bad_before[is_affected], strict=True)
+        ]
+
+    def _unusable_images(self, dataset: CaseDataset) -> list[Problem]:
+        visits = dataset.rows
         # A knee that the localiser found on a film is a knee, even if the training knees were cut otherwise.
-        odd = self.odd_images(name, visits, images, fatal=strict)
-        found += [problem for problem in odd if not (self._cuts_knees and _bilateral(problem.value))]
-        return self.task.samples(cohort, images).select(_unaffected(cohort, found)), problems + found
+        unfamiliar = self.unfamiliar_images(dataset)
+        problems = [problem for problem in unfamiliar if not (self.cuts_knees and _is_bilateral(problem.value))]
+        if self.spec.needs_image:
+            blank = visits[visits["image"] == ""]
+            problems += at_rows(dataset.name, blank, "image", "this model needs an image.", "Give its path.")
+        if self.spec.needs_side:
+            sideless = visits[dataset.images.present & (visits["side"] == "")]
+            problems += at_rows(dataset.name, sideless, "side", "this model mirrors right knees.", "Write L or R.")
+        return problems
 
-    @property
-    def _cuts_knees(self) -> bool:
-        return self.task.uses_images and getattr(self.preprocessing, "knee", False)
-
-    def _both_knees(self, cohort: Cohort) -> Cohort:
+    def _with_both_knees(self, cohort: Cohort) -> Cohort:
         """A film of both knees without a side stands for a visit of each."""
-        if not self._cuts_knees:
+        if not self.cuts_knees:
             return cohort
         visits = cohort.visits
-        both = np.array([not case["side"] and _bilateral(case["image"]) for case in self.task.cases(cohort)], bool)
-        if not both.any():
+        has_both = np.array([not case["side"] and _is_bilateral(case["image"]) for case in self.spec.cases(cohort)], bool)
+        if not has_both.any():
             return cohort
-        parts = [visits[~both], visits[both].assign(side="L"), visits[both].assign(side="R")]
+        parts = [visits[~has_both], visits[has_both].assign(side="L"), visits[has_both].assign(side="R")]
         return replace(cohort, visits=pd.concat(parts).sort_values(VISIT, ignore_index=True))
 
-    def forecast(self, samples: Samples) -> pd.DataFrame:
-        """The predictions table of prepared samples, with `observed` from the person's later visits."""
-        logits = self.config.fork(dataset=samples, network=self.network)["evaluator"].run()["logits"]
-        return predictions_table(self.task, samples, logits.double().softmax(-1).numpy(), self.calibrations)
 
-
-def _unaffected(cohort: Cohort, problems: list[Problem]) -> np.ndarray:
-    return ~cohort.visits["row"].isin([problem.row for problem in problems if problem.fatal]).to_numpy()
-
-
-def _bilateral(path: str) -> bool:
+def _is_bilateral(path: str) -> bool:
     try:
         return bool(path) and is_bilateral(path)
     except UserError:  # reported with its row when the image is prepared

@@ -1,56 +1,71 @@
 """The settings of the forecasting bundles. Their train.yaml explains each."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from monai_climat.apps.settings import Auto, Listed, Settings, TrainingSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
-NETWORKS: dict[str, dict[str, Any]] = {
-    "climat": {},
-    "climat_v1": {"version": 1},
-    "fcn": {"_target_": "FCNForecaster"},
-    "gru": {"_target_": "GRUForecaster"},
-    "lstm": {"_target_": "LSTMForecaster"},
-    "mmtf": {"_target_": "MMTFForecaster"},
-    "reformer": {"_target_": "ReformerForecaster"},
-    "informer": {"_target_": "InformerForecaster"},
-    "autoformer": {"_target_": "AutoformerForecaster"},
-}
-LOSSES: dict[str, dict[str, Any]] = {
-    "club": {},
-    "ce": {"_target_": "HorizonCrossEntropyLoss"},
-    "mtl": {"_target_": "MTLLoss"},
-    "focal": {"_target_": "HorizonFocalLoss"},
-    "adaptive_focal": {"_target_": "AdaptiveFocalLoss"},
-}
-
 
 class ForecastSettings(TrainingSettings):
+    read_ids: ClassVar[frozenset[str]] = frozenset({"columns", "usual_horizons"})
+    overlay_settings: ClassVar[dict[str, str]] = {"network": "network", "loss": "loss", "preset": "preset"}
+    wired_settings: ClassVar[frozenset[str]] = frozenset(
+        {
+            *("learning_rate", "backbone_lr_multiplier", "weight_decay", "max_epochs", "patience", "score_start"),
+            *("image_width", "context_width", "mlp_width", "dropout", "drop_path", "readout", "transition_model"),
+            *("consistency", "diagnosis_weight", "image_dropout", "flip", "invert", "mirror_right", "knee_span"),
+            *("backbone_weights", "accumulation_steps", "colour"),
+        }
+    )
+
     targets: Listed[str] | None
     horizons: Auto | Listed[PositiveFloat]
     tolerance: NonNegativeFloat
     variables: Literal["all", "none", "auto"] | None | Listed[str]
     classes: dict[str, Listed[str]] | Listed[str] | None
-    test_site: Auto | None | Listed[str]
-    test_fraction: Share | Auto
+    merge_kl01: bool = False
+    use_grades: bool
+    skip_top_grade: bool
+    score_first_visits: bool
+
+    test_site: None | Listed[str]
+    test_fraction: Share
     folds: PositiveInt | Auto
     coverage: Annotated[float, Field(gt=0, lt=1)]
-    network: str
-    loss: str
-    backbone: str | None
+    temperature: bool
+
+    spatial_dims: Literal[2, 3] | Auto
+    colour: bool | Auto = False
     image_size: PositiveInt | Auto
+    image_rows: PositiveInt | Auto | None = None
+    mirror_right: bool = False
+    knee_span: PositiveFloat | Auto | None = None
+    flip: bool | Auto
+    invert: Share | Auto
+
+    network: str
+    backbone: str | dict[str, Any] | None
+    frozen: bool | Auto
+    drop_path: Share | Auto
+    image_width: PositiveInt | Auto | None
+    context_width: PositiveInt | Auto
+    mlp_width: PositiveInt | Auto
+    dropout: Share | Auto
+    transition_model: bool
+    readout: bool | Auto
+
+    loss: str
+    consistency: NonNegativeFloat | Auto
+    diagnosis_weight: NonNegativeFloat | Auto
+    image_dropout: Share | Auto
     accumulation_steps: PositiveInt | Auto
-    use_grades: bool | Auto
-    score_first_visits: bool | Auto
-    skip_top_grade: bool | Auto
-
-
-class KneeSettings(ForecastSettings):
-    merge_kl01: bool
-    mirror_right: bool
+    backbone_lr_multiplier: NonNegativeFloat | Auto
+    weight_decay: NonNegativeFloat | Auto
+    patience: NonNegativeInt | Auto | None
+    score_start: bool | Auto
 
 
 class InferenceSettings(Settings):
