@@ -9,18 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from monai_climat.apps.forecasting.inspection import ColumnChoice, inspect_columns
-from monai_climat.data.cohort.splits import assign_splits
 from monai_climat.data.cohort.checks import run_checks
-from monai_climat.data.cohort.labels import match_labels
-from monai_climat.data.cohort.leaks import find_leaks
-from monai_climat.data.cohort.schema import Schema
+from monai_climat.data.cohort.columns import USUAL_TARGETS
+from monai_climat.data.cohort.splits import assign_splits
 from monai_climat.data.cohort.visits import Cohort, inspect_cohort
 from monai_climat.data.images.checks import check_pixels
+from monai_climat.data.images.sides import with_tagged_sides
 from monai_climat.data.problems import Problem, as_argument
 from monai_climat.data.tables.files import column_name, read_rows
 from monai_climat.errors import UserError
 
-USUAL_TARGETS = ("grade", "kl", "diagnosis", "dx", "stage")
 USUAL_HORIZONS = (1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 8.0, 10.0)
 SUGGESTED_HORIZONS = 4
 LEAST_PEOPLE_TO_SPLIT = 3
@@ -39,8 +37,9 @@ def review(path: Path, choice: ColumnChoice, *, decode: bool = True) -> Review:
         header = {column_name(cell) for cell in next(rows)[1]}
     if "report" in header and not choice.targets and ("study" in header or header.isdisjoint(USUAL_TARGETS)):
         return _review_reports(path, decode)
-    cohort = inspect_cohort(path)
+    cohort, side_problems = with_tagged_sides(inspect_cohort(path))
     found = _review_rows(cohort, "visits", decode)
+    found.problems += side_problems
     try:
         if len(cohort):
             _review_columns(cohort, found, choice)
@@ -105,7 +104,9 @@ def _review_columns(cohort: Cohort, found: Review, choice: ColumnChoice) -> None
         "targets": as_argument(schema.targets),
         "horizons": shlex.quote(f"[{','.join(f'{years:g}' for years in horizons)}]"),
         "tolerance": f"{choice.tolerance:g}",
-        "variables": choice.variables if isinstance(choice.variables, str) else as_argument(list(choice.variables or [])),
+        "variables": choice.variables
+        if isinstance(choice.variables, str)
+        else as_argument(list(choice.variables or [])),
     }
     if isinstance(choice.classes, Mapping):
         settings["classes"] = as_argument({column: list(names) for column, names in choice.classes.items()})

@@ -133,7 +133,9 @@ def _refuse_unknown_ids(raw: RawConfig, kind: type[Settings]) -> None:
     referred |= {reference.split("::")[0] for reference in referred}
     known = {*READ_IDS, *kind.read_ids}
     ids = [key for key in raw if key not in {*known, *kind.model_fields}]
-    ids += [f"{section}::{key}" for section in ("train", "validate") for key in raw.get(section, {}) if key not in known]
+    ids += [
+        f"{section}::{key}" for section in ("train", "validate") for key in raw.get(section, {}) if key not in known
+    ]
     for id in ids:
         if id not in referred:
             hint = suggest(id.split("::")[-1], kind.model_fields)

@@ -42,7 +42,8 @@ def fit_image_profile(dataset: CaseDataset) -> ImageProfile | None:
     if not len(with_image):
         return None
     most = PROFILED_VOLUMES if len(dataset.images.shape) == 4 else PROFILED_IMAGES
-    return ImageProfile.fit(dataset.images.read(np.random.default_rng(0).permutation(with_image)[:most]))
+    sample = np.random.default_rng(0).permutation(with_image)[:most]
+    return ImageProfile.fit(dataset.images.read(sample), people=dataset.rows["subject"].to_numpy()[sample])
 
 
 def run_network(

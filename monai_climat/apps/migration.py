@@ -67,11 +67,8 @@ def _running_workflow() -> ConfigWorkflow:
     from monai_climat.apps.commands import live_workflows
 
     gc.collect()
-    begun = [
-        candidate
-        for candidate in live_workflows()
-        if "monai_climat.apps" in str(candidate.parser.get("imports")) and candidate.parser.ref_resolver.resolved_content
-    ]
+    stored = [found for found in live_workflows() if "monai_climat.apps" in str(found.parser.get("imports"))]
+    begun = [found for found in stored if found.parser.ref_resolver.resolved_content]
     candidates = [candidate for candidate in begun if candidate not in _started] or begun
     if len(candidates) != 1:
         raise UserError("Several format 1 workflows are open in this process. Run one at a time, or use `load`.")

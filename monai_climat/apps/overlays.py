@@ -4,7 +4,7 @@ An overlay replaces only what the config leaves open, which is "auto" or a value
 value that the user gave always wins, even where it equals the default.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,12 +31,12 @@ def without_markers(item: Any) -> Any:
     return [without_markers(part) for part in item] if isinstance(item, list) else item
 
 
-def apply_presets(raw: RawConfig, folder: Path, choices: Mapping[str, str]) -> None:
+def apply_presets(raw: RawConfig, folder: Path, choices: Sequence[str]) -> None:
     """Apply, in place, the overlay of each of these settings.
 
     `--preset NAME` is the file NAME.yaml. Another setting, such as `--network NAME`, is the entry NAME of network.yaml.
     """
-    for setting, what in choices.items():
+    for setting in choices:
         name = without_markers(raw.get(setting))
         if name is None or raw.get("applied", {}).get(setting) == name:
             continue
@@ -44,11 +44,11 @@ def apply_presets(raw: RawConfig, folder: Path, choices: Mapping[str, str]) -> N
             raise UserError(f"This trained bundle has its own --{setting}. Train from the untrained bundle's config.")
         if setting == "preset":
             files = {file.stem: file for file in folder.glob("presets/*.yaml") if file.stem not in choices}
-            require_choice(what, name, ["default", *files])
+            require_choice(setting, name, ["default", *files])
             overlay = ConfigParser.load_config_file(files[name]) if name in files else {}
         else:
             table = ConfigParser.load_config_file(folder / f"presets/{setting}.yaml")
-            require_choice(what, name, table)
+            require_choice(setting, name, table)
             overlay = table[name]
         _apply(raw, overlay, f"--{setting} {name}", is_given=not is_open(raw[setting]))
     if choices:

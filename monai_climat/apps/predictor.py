@@ -118,9 +118,9 @@ class Predictor(ABC):
     def find_training_run(self, given: Path | None = None) -> Path | None:
         """The folder of the run that trained this model: the given one, or else the one that holds the bundle."""
         folder = given or self.bundle.parent
-        if (folder / "run.json").is_file() and (folder / "split.csv").is_file():
-            if read_json(folder / "run.json").get("trained_model", self.digest) == self.digest:
-                return folder
+        is_training = (folder / "run.json").is_file() and (folder / "split.csv").is_file()
+        if is_training and read_json(folder / "run.json").get("trained_model", self.digest) == self.digest:
+            return folder
         if given:
             raise UserError(f"{given} is not the run that trained this model. Give that run as --training_run.")
         return None

@@ -29,13 +29,13 @@ class Settings(BaseModel):
 
     Attributes:
         read_ids: top-level ids, beside the settings, that Python reads although no item refers to them.
-        overlay_settings: the settings that choose an overlay, in the order of application, with their names in messages.
+        overlay_settings: the settings that choose an overlay, in the order in which they are applied.
         wired_settings: those that act only through a reference in the config, and are refused where there is none.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
     read_ids: ClassVar[frozenset[str]] = frozenset()
-    overlay_settings: ClassVar[dict[str, str]] = {}
+    overlay_settings: ClassVar[tuple[str, ...]] = ()
     wired_settings: ClassVar[frozenset[str]] = frozenset()
 
     cohort: OptionalPath
@@ -51,7 +51,7 @@ class EvaluationSettings(Settings):
 
 
 class TrainingSettings(Settings):
-    overlay_settings: ClassVar[dict[str, str]] = {"preset": "preset"}
+    overlay_settings: ClassVar[tuple[str, ...]] = ("preset",)
 
     preset: str
     seed: NonNegativeInt

@@ -59,6 +59,7 @@ class Calibration:
         *,
         coverage: float = 0.9,
         subjects: ArrayLike | None = None,
+        temperature: bool = True,
     ) -> "Calibration":
         """Fit to validation data.
 
@@ -68,6 +69,7 @@ class Calibration:
             num_classes: each target's number of grades.
             coverage: the share of labels that the sets should hold.
             subjects: each row's person. Several labels of one person count for less than as many people's.
+            temperature: False leaves every temperature at 1, and fits only the prediction sets.
         """
         if not 0 < coverage < 1:
             raise UserError(f"coverage is {coverage}. Give a share between 0 and 1, such as 0.9.")
@@ -80,7 +82,7 @@ class Calibration:
             if (truth < 0).all():
                 continue
             pooled = _log_temperature(own, truth, person, 0.0, POOLED_SPREAD)
-            for horizon in range(truth.shape[1]):
+            for horizon in range(truth.shape[1] if temperature else 0):
                 fitted = _log_temperature(own[:, [horizon]], truth[:, [horizon]], person, pooled, HORIZON_SPREAD)
                 temperatures[target, horizon] = math.exp(fitted)
             thresholds[target] = _thresholds(softmax(own / temperatures[target, :, None], axis=-1), truth, coverage)

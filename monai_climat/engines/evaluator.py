@@ -7,8 +7,8 @@ from ignite.engine import Engine, Events
 from monai.engines import Evaluator
 from torch import Tensor, nn
 
-from monai_climat.accelerate import accelerated
 from monai_climat import distributed
+from monai_climat.accelerate import accelerated
 from monai_climat.engines.device import autocast, choose_device, choose_precision, place, to_device, true_float32
 from monai_climat.engines.loader import BatchLoader
 

@@ -1,4 +1,5 @@
 from .climat.ensemble import FoldEnsemble as FoldEnsemble
+from .climat.model import ForecastModel as ForecastModel
 from .climat.network import CLIMAT as CLIMAT
 from .climat.paper_baselines import AutoformerForecaster as AutoformerForecaster
 from .climat.paper_baselines import FCNForecaster as FCNForecaster
@@ -7,12 +8,11 @@ from .climat.paper_baselines import InformerForecaster as InformerForecaster
 from .climat.paper_baselines import LSTMForecaster as LSTMForecaster
 from .climat.paper_baselines import MMTFForecaster as MMTFForecaster
 from .climat.paper_baselines import ReformerForecaster as ReformerForecaster
+from .climat.readout import LinearReadout as LinearReadout
+from .climat.transition_model import TransitionModel as TransitionModel
 from .ekagen.classifier import FindingClassifier as FindingClassifier
 from .ekagen.generator import ReportGenerator as ReportGenerator
 from .ekagen.knowledge import InstanceExpertKnowledge as InstanceExpertKnowledge
 from .ekagen.network import EKAGen as EKAGen
 from .encoders.factory import make_encoder as make_encoder
 from .encoders.shufflenet import ShuffleNet3D as ShuffleNet3D
-from .climat.model import ForecastModel as ForecastModel
-from .climat.readout import LinearReadout as LinearReadout
-from .climat.transition_model import TransitionModel as TransitionModel

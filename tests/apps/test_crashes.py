@@ -18,7 +18,13 @@ STOPS = [signal.SIGKILL, signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.
 LIGHT = {"alzheimer": {"backbone": "tiny", "image_size": 16}, "knee_oa": {"horizons": [1]}}
 CONTEXT = multiprocessing.get_context("forkserver")
 CONTEXT.set_forkserver_preload(
-    [__name__, "monai_climat.apps.forecasting", "monai_climat.apps.reporting", "sklearn.ensemble", "matplotlib.figure"]
+    [
+        __name__,
+        "monai_climat.apps.forecasting.task",
+        "monai_climat.apps.reporting.task",
+        "lightgbm",
+        "matplotlib.figure",
+    ]
 )
 pytestmark = pytest.mark.xdist_group("crashes")
 

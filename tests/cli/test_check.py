@@ -65,7 +65,9 @@ def test_targets_classes_and_horizons(check, tmp_path):
     assert "Did you mean 'amd'" in check("visits.csv", "--targets", "amdd")[1]
     assert check("visits.csv", "--targets", "amd")[0] == 1
     status, printed = check("visits.csv", "--targets", "amd", "--classes", "{amd: [dry, wet]}", "--horizons", "[1,5]")
-    assert status == 0 and "dry: 1; wet: 1" in printed and "no visit has a graded one 5 years later" in printed
+    assert (
+        status == 1 and "dry: 1; wet: 1" in printed and "no training visit has a 'amd' grade 5 years later" in printed
+    )
 
 
 def test_a_report_table_and_a_picture_that_is_cut_short(check, tmp_path):
@@ -84,8 +86,7 @@ def test_help_and_check_import_nothing_heavy(tmp_path):
     made_up(10).to_csv(tmp_path / "a.csv", index=False)
     script = """
 import contextlib, sys
-sys.argv[0] = "monai-climat"
-from monai_climat.cli import main
+from monai_climat_launcher import main
 for words, heavy in ((["--help"], "pandas numpy"), (["check", "a.csv"], "torch sklearn scipy matplotlib pydicom")):
     with contextlib.suppress(SystemExit):
         main(words)

@@ -6,8 +6,8 @@ import monai_climat
 from monai_climat.engines import BatchLoader, FastTrainer, ForecastObjective
 from monai_climat.inferers import ForecastInferer
 from monai_climat.losses import CLUBLoss
-from monai_climat.networks import CLIMAT
-from monai_climat.transforms import RandBatchAugment
+from monai_climat.networks import CLIMAT, ForecastModel
+from monai_climat.transforms import RandBatchAugmentd
 from tests.platform.trained import table_of, train
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -21,13 +21,14 @@ def test_a_bundle_trained_on_a_gpu_predicts_alike_on_a_cpu(name, tmp_path):
 
 
 def test_a_training_step_never_waits_for_the_gpu():
-    network = CLIMAT(3, 1, variables=2, use_grades=True, backbone="tiny", image_size=32, prior=True)
+    variables = [{"size": 2}, {"categories": 3}]
+    network = ForecastModel(CLIMAT([3], 1, variables=variables, backbone="tiny", image_size=32), use_grades=True)
     objective = ForecastObjective(network, CLUBLoss(3, 1), ForecastInferer(), image_dropout=0.1).cuda()
     trainer = FastTrainer(
         objective=objective,
         optimizer=torch.optim.AdamW(objective.parameters(), fused=True),
         train_data_loader=BatchLoader(range(8), 4, shuffle=True),
-        augmentation=RandBatchAugment(rotate=5, gamma=(0.5, 1.5)),
+        augmentation=RandBatchAugmentd("image", rotate=5, gamma=(0.5, 1.5)),
         max_epochs=1,
     )
     batch = {
@@ -38,12 +39,11 @@ def test_a_training_step_never_waits_for_the_gpu():
         "image_index": torch.arange(4),
     }
     batch = {key: item.pin_memory() for key, item in batch.items()}
-    trainer._start_epoch()
     trainer.state.iteration = 1
-    trainer._iteration(trainer, batch)
+    trainer._step(trainer, batch)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        output = trainer._iteration(trainer, batch)
+        output = trainer._step(trainer, batch)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert output[0]["loss"].isfinite()

@@ -96,7 +96,7 @@ def test_validation_runs_without_dropout_or_batch_statistics_and_covers_the_last
 
 def test_a_resumed_run_ends_with_the_same_weights(tmp_path):
     def run(name, crash_at=None):
-        trainer, best = build(noisy=True, kind=torch.optim.AdamW, stopping={"average": 1.0})
+        trainer, best = build(noisy=True, kind=torch.optim.AdamW, stopping={"ema_epochs": 1.0})
         parts = {"objective": trainer.objective, "optimizer": trainer.optimizer, "best": best}
         ResumeHandler(tmp_path / name, parts, interval=0).attach(trainer)
         if crash_at:
@@ -115,10 +115,10 @@ def test_a_resumed_run_ends_with_the_same_weights(tmp_path):
 @pytest.mark.parametrize("shuffle", [False, True])
 @pytest.mark.parametrize(("rows", "batch", "processes"), [(1, 4, 1), (33, 32, 1), (25, 4, 2), (7, 2, 3)])
 def test_every_row_is_loaded_exactly_once_over_all_processes(monkeypatch, shuffle, rows, batch, processes):
-    monkeypatch.setattr("monai_climat.engines.distributed.world_size", lambda: processes)
+    monkeypatch.setattr("monai_climat.distributed.world_size", lambda: processes)
     shares = []
     for rank in range(processes):
-        monkeypatch.setattr("monai_climat.engines.distributed.rank", lambda rank=rank: rank)
+        monkeypatch.setattr("monai_climat.distributed.rank", lambda rank=rank: rank)
         loader = BatchLoader(range(rows), batch, shuffle=shuffle)
         shares.append(loader.batches())
         assert len(loader) == len(shares[-1]) and all(len(part) for part in shares[-1])

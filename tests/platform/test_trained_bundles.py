@@ -29,7 +29,7 @@ def test_required_properties(name, workflow, config):
 def test_the_trainer_property_continues_from_the_trained_weights(name, tmp_path):
     predictor = monai_climat.load(trained(name))
     if predictor.kind == "forecast":
-        samples, _ = predictor.prepare(read_cohort(table_of(name)), tmp_path, strict=False)
+        samples, _ = predictor.prepare(read_cohort(table_of(name)), tmp_path)
         network, dataset = predictor.members[0], samples.select(np.arange(4))
     else:
         studies = read_studies(table_of(name))

@@ -1,119 +1,197 @@
 # Forecast any graded disease from a table of visits, with 2D images, 3D images or none.
 #   python -m monai.bundle run training --config_file train.yaml --cohort visits.csv --output_dir RUN \
 #       --targets grade --horizons "[1,2,3]" --variables all
-# Any line can be overridden: --max_epochs 20, --network_def#dropout 0.2. "auto" takes the preset's value, or else one
-# that suits the cohort. RUN/config.json shows what was used.
+# Any line can be overridden, here or from a second config file: --max_epochs 20, --network_def#heads 8.
+# "auto" is chosen once from the cohort, as docs/forecasting.md lists. {default: X} is X unless a preset replaces it.
+# RUN/config.json shows the config as it ran.
 
+# The table
 cohort: null                # the table of visits
 output_dir: null
 targets: null               # the columns of ordered grades
-horizons: auto              # years; [] is plain grading; auto takes those of 1, 2 and 3 that have labels
+horizons: auto              # years; [] is plain grading; auto takes those of `usual_horizons` that have labels
 variables: null             # column names, all or none
 tolerance: 0.5              # years by which a visit may miss a horizon
 classes: null               # the grades from best to worst, where their order is not plain
-test_site: auto             # hold out this site; a `split` column wins over both
-test_fraction: auto         # or else this share of the people; 0 scores everyone by nested cross-validation
+use_grades: {default: true}           # also forecast with today's grade and the earlier visits known
+skip_top_grade: {default: false}      # do not forecast from a visit at the top grade
+score_first_visits: {default: false}  # score each person's first visit only
+usual_horizons: [1, 2, 3]
+columns:
+  groups: {}                # numeric columns that make one variable: {name: [column, ...]}
+  measurements: []          # variables measured on the image
+  final_grade: null         # a grade that lasts for good, and from which nothing is forecast
+
+# Splits and calibration
+test_site: {default: null}            # hold out this site; a `split` column wins over this and the next
+test_fraction: {default: 0.2}         # or else this share of the people; 0 scores everyone by nested cross-validation
 folds: auto                 # models to average, each validated on its own part of the people
+temperature: {default: true}          # scale the logits by temperatures fitted on validation data
 coverage: 0.9               # of the prediction sets
 
-preset: default             # or paper
-network: climat             # climat_v1, fcn, gru, lstm, mmtf, reformer, informer, autoformer
-loss: auto                  # club (for climat), ce (for the others), mtl, focal, adaptive_focal
+# Images
+spatial_dims: auto
+colour: auto                # keep a photograph's colours
+image_size: auto
+flip: auto                  # train on mirrored images too, and average each prediction over both
+invert: auto                # the share of training images that are turned into their negatives
+
+# The model
+preset: default             # or paper: the overlay presets/paper.yaml
+network: climat             # climat_v1, fcn, gru, lstm, mmtf, reformer, informer, autoformer: presets/network.yaml
+transition_model: {default: true}     # start from a fitted transition model, to which the network learns a correction
+readout: auto               # add a linear readout of the backbone's features to the logits
 backbone: auto              # a timm name, monai/resnet18, shufflenet, tiny, a plugin's, or none to leave images out
 pretrained: auto            # true wherever the backbone has published weights
 backbone_weights: null      # a local file in their place
 start_from: null            # a trained bundle to fine-tune
-image_size: auto
-use_grades: auto            # also forecast with today's grade and the earlier visits known
-skip_top_grade: auto        # do not forecast from a visit at the top grade
-score_first_visits: auto    # score each person's first visit only
+frozen: auto                # keep the backbone as it is; it then sees each image once, without augmentation
+drop_path: auto             # a timm backbone's stochastic depth
+image_width: auto           # of the imaging tokens
+context_width: auto         # of the variables' tokens
+mlp_width: auto
+dropout: auto
 
+# Training
+loss: {default: club}       # ce (the default for the other networks), mtl, focal, adaptive_focal: presets/loss.yaml
+consistency: auto           # the weight of the distance between the radiologist's and the practitioner's logits
+diagnosis_weight: auto      # the weight of the radiologist's own cross-entropy
+image_dropout: auto         # the share of rows whose image is withheld, so that a row without one can be answered
 max_epochs: auto
+patience: auto              # epochs without a better validation loss before stopping
+score_start: auto           # the starting weights compete with each epoch's
 batch_size: auto
 accumulation_steps: auto    # passes into which a batch is split, to fit in memory
 learning_rate: auto
+backbone_lr_multiplier: auto
+weight_decay: auto
 seed: 0
 device: auto
 precision: auto             # float32, bfloat16
 cache_dir: null             # prepared images; RUN/cache by default; runs can share one
 tensorboard: false
 
-columns:
-  groups: {}                # numeric columns that make one variable: {name: [column, ...]}
-  measurements: []          # variables measured on the image
-  final_grade: null         # a grade that lasts for good, and from which nothing is forecast
-presets:
-  default: {}
-  paper:                    # the paper's knee network and training
-    batch_size: 128
-    learning_rate: 1.0e-4
-    network_def: {image_width: null, context_width: 128, depths: [2, 2, 4], mlp_width: 256, dropout: 0.3, bins: 4,
-      ordinal: false, prior: false, log_skewed: false, frozen: false}
-    use_grades: false
-    max_epochs: 50
-    optimizer: {betas: [0.95, 0.999], weight_decay: 0, params: {backbone_lr: null}}
-    loss_def: {consistency: 0.5, diagnosis: 0}
-    objective: {image_dropout: 0}
-    train: {trainer: {schedule: constant}}
-    validate: {stopping: {patience: 10, average: 0}}
-
-imports:
-- $import monai_climat
-- $from monai_climat.apps import forecasting
-bundle_root: $monai_climat.apps.config.bundle_root()
+imports: [$import math, $import monai_climat]
+workflow: $monai_climat.workflow("forecast")
+bundle_root: $@workflow.bundle_root
 dataset_dir: null           # MONAI asks for it; image paths are relative to the table
-task: null                  # set by `training`: the classes, horizons and variables
-fold: null                  # set by `training` for each fold: its train and val samples
 
-preprocessing: {_target_: PrepareImage}
-augmentation: {_target_: RandBatchAugment, size: "@image_size"}
+# These follow from the cohort and the settings above, and cannot be set.
+num_classes: auto
+num_horizons: auto
+variable_specs: auto
+history_columns: auto
+in_channels: auto
+image_shape: auto
+train_set: null             # of each fold
+val_set: null
+
+preprocessing:
+  _target_: Compose
+  transforms:
+  - {_target_: LoadRadiographd, keys: image, colour: "@colour", _disabled_: $@spatial_dims == 3}
+  - {_target_: FitToSquared, keys: image, size: "@image_size", _disabled_: $@spatial_dims == 3}
+  - {_target_: LoadVolumed, keys: image, size: "@image_size", spacing: $240 / @image_size, _disabled_: $@spatial_dims == 2}
+augmentation:
+  _target_: RandBatchAugmentd
+  keys: image
+  size: {default: null}     # of a random crop
+  rotate: {default: 8}
+  zoom: {default: 0.08}
+  shift: {default: 0.04}
+  gamma: {default: [0.7, 1.4]}
+  contrast: {default: 0.15}
+  noise: {default: 0}
+  flip: "@flip"
+  invert: "@invert"
+
 network_def:
   _target_: CLIMAT
-  num_classes: $@task.num_classes
-  num_horizons: $@task.num_horizons
-  variables: $@task.variables
-  use_grades: $@task.use_grades
+  num_classes: "@num_classes"
+  num_horizons: "@num_horizons"
+  variables: "@variable_specs"
+  bins: {default: 0}
+  log_skewed: {default: true}
   backbone: "@backbone"
   pretrained: "@pretrained"
   backbone_weights: "@backbone_weights"
-  image_size: "@image_size"
-model: "@network_def"
-loss_def: {_target_: CLUBLoss, num_classes: $@task.num_classes, num_horizons: $@task.num_horizons}
-objective: {_target_: ForecastObjective, network: "@model", loss: "@loss_def", inferer: "@train#inferer"}
+  backbone_options: $dict(drop_path_rate=@drop_path) if @drop_path else None
+  frozen: "@frozen"
+  spatial_dims: "@spatial_dims"
+  in_channels: "@in_channels"
+  image_size: "@image_shape"
+  image_width: "@image_width"
+  context_width: "@context_width"
+  version: {default: 2}
+  depths: {default: [1, 1, 1]}
+  heads: {default: 4}
+  mlp_width: "@mlp_width"
+  dropout: "@dropout"
+  ordinal: {default: true}
+model:
+  _target_: ForecastModel
+  network: "@network_def"
+  use_grades: "@use_grades"
+  history_columns: "@history_columns"
+  transition_model: "@transition_model"
+  readout: "@readout"
+loss_def:
+  _target_: CLUBLoss
+  num_classes: "@num_classes"
+  num_horizons: "@num_horizons"
+  consistency: "@consistency"
+  diagnosis: "@diagnosis_weight"
+objective:
+  {_target_: ForecastObjective, network: "@model", loss: "@loss_def", inferer: "@train#inferer", image_dropout: "@image_dropout"}
 optimizer:
   _target_: torch.optim.AdamW
-  params: {_target_: parameter_groups, objective: "@objective", lr: "@learning_rate"}
+  params: {_target_: parameter_groups, objective: "@objective", backbone_lr: $@backbone_lr_multiplier * @optimizer#lr}
+  lr: "@learning_rate"
+  betas: {default: [0.9, 0.999]}
+  weight_decay: "@weight_decay"
   fused: true
-pass_size: $-(-@batch_size // @accumulation_steps)
+schedule: {default: cosine}
+pass_size: $math.ceil(@batch_size / @accumulation_steps)
+val_batch_size: $@pass_size if @backbone else 1024
 
 train:
-  dataset: $@fold.train
-  inferer: {_target_: ForecastInferer}
+  dataset: "@train_set"
+  dataloader:
+    {_target_: BatchLoader, dataset: "@train#dataset", batch_size: "@pass_size", shuffle: true, seed: "@seed", device: "@device"}
+  inferer: {_target_: ForecastInferer, flip: "@flip"}
   handlers: []
   trainer:
     _target_: FastTrainer
     objective: "@objective"
     optimizer: "@optimizer"
     augmentation: "@augmentation"
-    train_data_loader:
-      {_target_: BatchLoader, dataset: "@train#dataset", batch_size: "@pass_size", shuffle: true, seed: "@seed", device: "@device"}
+    train_data_loader: "@train#dataloader"
     max_epochs: "@max_epochs"
     accumulation_steps: "@accumulation_steps"
+    schedule: "@schedule"
+    clip_norm: 1
     device: "@device"
     precision: "@precision"
     seed: "@seed"
     train_handlers: "@train#handlers"
 validate:
+  dataloader: {_target_: BatchLoader, dataset: "@val_set", batch_size: "@val_batch_size", device: "@device"}
   handlers: []
   evaluator:
     _target_: FastEvaluator
     network: "@model"
     step: $@objective.validate
-    val_data_loader: {_target_: BatchLoader, dataset: $@fold.val, batch_size: $@pass_size if @backbone else 1024, device: "@device"}
+    val_data_loader: "@validate#dataloader"
     device: "@device"
     precision: "@precision"
     val_handlers: "@validate#handlers"
-  stopping: {_target_: BestWeightsHandler, evaluator: "@validate#evaluator"}
+  stopping:
+    _target_: BestWeightsHandler
+    evaluator: "@validate#evaluator"
+    objective: "@objective"
+    patience: "@patience"
+    score_start: "@score_start"
+    ema_epochs: {default: 1}          # the weights that are scored and kept are a moving average over this many epochs
 
-training: $forecasting.train()
+training: $@workflow.train()
 run: "@training"

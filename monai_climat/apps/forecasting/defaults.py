@@ -32,7 +32,7 @@ def choose_settings(settings: ForecastSettings, facts: CohortFacts) -> dict[str,
     _choose_network(choices, facts, finetune_backbone)
     _choose_optimisation(choices, facts, finetune_backbone, is_pretrained)
 
-    chosen = {name: choices[name] for name, value in settings if value == "auto"}
+    chosen = {name: choices[name] for name, value in settings if value == "auto" and choices[name] != "auto"}
     sides = [choices["image_size"]] * choices["spatial_dims"]
     channels = 3 if choices["colour"] else 1
     if facts.prepared_shape:

@@ -22,7 +22,7 @@ def refuse_changes(given: GivenConfig[ForecastSettings], init_model: Forecaster)
         if name in trained and trained[name] != "auto" and getattr(given.settings, name) != trained[name]:
             changed.append(name)
     if changed:
-        raise UserError(f"--start_from keeps the trained model's '{changed[0]}', so it cannot be changed. Leave it out.")
+        raise UserError(f"--start_from keeps the trained model's '{changed[0]}', so it cannot change. Leave it out.")
 
 
 def kept_items(init_model: Forecaster) -> dict[str, object]:

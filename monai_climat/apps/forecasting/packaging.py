@@ -54,7 +54,9 @@ def _network_data_format(spec: ForecastSpec, model: ForecastModel) -> dict[str, 
     channels, *sides = model.image_shape
     columns = [column for variable in spec.schema.variables for column in variable.columns]
     columns += [f"earlier visits {index + 1}" for index in range(spec.history_columns)]
-    colours = ["red", "green", "blue"] if channels == 3 else ["intensity" if spec.uses_images else "not used"] * channels
+    colours = (
+        ["red", "green", "blue"] if channels == 3 else ["intensity" if spec.uses_images else "not used"] * channels
+    )
     targets = spec.schema.targets
     return {
         "inputs": {

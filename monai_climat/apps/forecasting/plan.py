@@ -25,6 +25,7 @@ from monai_climat.data.cohort.splits import assign_folds, assign_splits, overrid
 from monai_climat.data.cohort.visits import Cohort, read_cohort
 from monai_climat.data.dataset import CaseDataset
 from monai_climat.data.images.checks import shared_images
+from monai_climat.data.images.sides import with_tagged_sides
 from monai_climat.data.problems import raise_problems
 from monai_climat.errors import UserError
 
@@ -91,12 +92,12 @@ class ForecastPlan(Plan):
 
 def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastPlan:
     settings = given.settings
-    cohort = read_cohort(run.cohort)
+    cohort, side_problems = with_tagged_sides(read_cohort(run.cohort))
     init_model = Forecaster.load(settings.start_from, device="cpu") if settings.start_from else None
     targets = init_model.schema.targets if init_model else settings.targets
     if not targets:
         raise UserError(f"Name the column to forecast with --targets. {cohort.name} has: {', '.join(cohort.columns)}.")
-    raise_problems(run_checks(cohort))
+    raise_problems([*side_problems, *run_checks(cohort)])
     overridden = overridden_settings(cohort, test_site=settings.test_site, test_fraction=settings.test_fraction)
     raise_problems(overridden)
     split = assign_splits(
@@ -207,8 +208,7 @@ def _choose(
     if init_model:
         settings = fine_tuning.kept_settings(given.settings, init_model)
         chosen = choose_settings(settings, replace(facts, fine_tuned_members=len(init_model.members)))
-        chosen = {name: value for name, value in settings if getattr(given.settings, name) == "auto"} | chosen
-        chosen["backbone"] = settings.backbone
+        chosen = {name: value for name, value in settings if value != getattr(given.settings, name)} | chosen
     else:
         chosen = choose_settings(given.settings, facts)
     return chosen | {

@@ -19,6 +19,7 @@ from monai_climat.baselines.forecast import Baselines
 from monai_climat.calibration.temperature import Calibration
 from monai_climat.data.cohort.visits import VISIT, Cohort, Source, read_cohort
 from monai_climat.data.dataset import CaseDataset
+from monai_climat.data.images.sides import with_tagged_sides
 from monai_climat.data.knees.localiser import is_bilateral
 from monai_climat.data.problems import Problem, at_rows, raise_problems
 from monai_climat.errors import UserError
@@ -104,6 +105,9 @@ class Forecaster(Predictor):
         if any(column not in table.visits for variable in self.schema.variables for column in variable.columns):
             raise_problems(self.schema.problems(table))
         problems = self.schema.problems(table)
+        if self.uses_images:
+            table, side_problems = with_tagged_sides(table)
+            problems += side_problems
         cohort = self._with_both_knees(table)
         problems += self._without_history(cohort, problems)
         images = prepare_images(self.config, cache, self.spec.cases(cohort))
@@ -118,7 +122,7 @@ class Forecaster(Predictor):
         in_history = {*self.schema.targets, *numbers} if self.spec.use_grades else set()
         rows = cohort.visits["row"]
         is_bad = rows.isin([problem.row for problem in problems if problem.fatal and problem.column in in_history])
-        bad_before = rows.where(is_bad).groupby(cohort.tracks).ffill()
+        bad_before = rows.where(is_bad).groupby(cohort.series_ids).ffill()
         is_affected = bad_before.notna() & ~is_bad
         remedy = "Correct that row, or leave its cell blank."
         return [
@@ -144,7 +148,9 @@ class Forecaster(Predictor):
         if not self.cuts_knees:
             return cohort
         visits = cohort.visits
-        has_both = np.array([not case["side"] and _is_bilateral(case["image"]) for case in self.spec.cases(cohort)], bool)
+        has_both = np.array(
+            [not case["side"] and _is_bilateral(case["image"]) for case in self.spec.cases(cohort)], bool
+        )
         if not has_both.any():
             return cohort
         parts = [visits[~has_both], visits[has_both].assign(side="L"), visits[has_both].assign(side="R")]

@@ -11,7 +11,7 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 class ForecastSettings(TrainingSettings):
     read_ids: ClassVar[frozenset[str]] = frozenset({"columns", "usual_horizons"})
-    overlay_settings: ClassVar[dict[str, str]] = {"network": "network", "loss": "loss", "preset": "preset"}
+    overlay_settings: ClassVar[tuple[str, ...]] = ("network", "loss", "preset")
     wired_settings: ClassVar[frozenset[str]] = frozenset(
         {
             *("learning_rate", "backbone_lr_multiplier", "weight_decay", "max_epochs", "patience", "score_start"),

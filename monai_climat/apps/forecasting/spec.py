@@ -114,10 +114,10 @@ class ForecastSpec:
         grades = labels[:, :, 0].copy()
         if self.use_grades:
             if self.carries_grades and not for_training:
-                grades = last_known_grades(cohort.tracks, grades)
+                grades = last_known_grades(cohort.series_ids, grades)
             times = cohort.visits["time"].to_numpy(float)
             numbers = variables[:, ~self.categorical]
-            history = summarise_history(cohort.tracks, times, labels[:, :, 0], numbers, shown=grades)
+            history = summarise_history(cohort.series_ids, times, labels[:, :, 0], numbers, shown=grades)
             variables = np.hstack([variables, history])
         arrays = {"variables": variables, "grades": grades, "label": labels}
         return CaseDataset(cohort.name, cohort.visits, images, arrays)

@@ -4,11 +4,15 @@ import json
 
 import pandas as pd
 import pytest
+from monai.bundle import ConfigParser
 
-from monai_climat.apps.forecasting.settings import LOSSES, NETWORKS
+from monai_climat.apps.bundles import packaged_bundle
 from tests.apps.forecasting.runs import train
 from tests.platform.trained import made_up_table
 
+PRESETS = packaged_bundle("knee_oa") / "configs/presets"
+NETWORKS = ConfigParser.load_config_file(PRESETS / "network.yaml")
+LOSSES = ConfigParser.load_config_file(PRESETS / "loss.yaml")
 # Each network once, and each loss at least once.
 PAIRS = list(zip(NETWORKS, [*LOSSES, *LOSSES], strict=False))
 
@@ -17,7 +21,9 @@ PAIRS = list(zip(NETWORKS, [*LOSSES, *LOSSES], strict=False))
 def test_it_grades_today_from_the_image(network, loss, tmp_path, tmp_path_factory):
     cohort = made_up_table("knees", 60)
     settings = {"backbone": "tiny", "image_size": 32, "horizons": [1], "use_grades": False, "max_epochs": 8}
-    small = {"network_def#image_width": 32, "network_def#mlp_width": 32, "batch_size": 16, "learning_rate": 0.004}
+    small = {"image_width": 32, "batch_size": 16, "learning_rate": 0.004}
+    if network not in ("fcn", "gru", "lstm"):
+        small["mlp_width"] = 32
     cache = str(tmp_path_factory.getbasetemp() / "shared-cache")
     train(cohort, tmp_path, "knee_oa", network=network, loss=loss, cache_dir=cache, **settings, **small)
     scores = json.loads((tmp_path / "metrics.json").read_text())["targets"]["kl"]["grade_hidden"]

@@ -59,7 +59,7 @@ def test_values_as_the_command_line_gives_them(cohort, tmp_path):
     typed = {"use_grades": "false", "learning_rate": "1e-4", "horizons": 1, "variables": "[risk #1, sex]"}
     run = train(cohort, tmp_path / "run #1", **typed, **{"network_def#prior": "false", "optimizer#eps": "1e-7"})
     config = json.loads((run / "config.json").read_text())
-    assert (config["network_def"]["prior"], config["optimizer"]["eps"]) == (False, 1e-7)
+    assert (config["model"]["transition_model"], config["optimizer"]["eps"]) == (False, 1e-7)
     found = use(run / "bundle", "inference", cohort, tmp_path / "new")
     assert set(found["horizon"]) == {0, 1} and not found["grade_known"].any() and set(found["sex"]) == {"$1/0", "'@F"}
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import monai_climat
-from monai_climat.apps.forecasting.task import ForecastTask
+from monai_climat.apps.forecasting.spec import ForecastSpec
 from monai_climat.data.cohort.schema import Schema
 from monai_climat.data.cohort.visits import read_cohort
 from tests.apps.forecasting.runs import made_up_visits, predictions, saved, train, use
@@ -40,7 +40,7 @@ def test_tau_reaches_the_optimiser_and_the_saved_model(tmp_path, cohort):
     state = torch.load(tmp_path / "checkpoints/model.pt", weights_only=True)["best"]
     rho = 1 / (state["loss.log_variance"].exp() + 0.5)
     assert state["loss.log_variance"].any()
-    torch.testing.assert_close(weights(tmp_path)["tau"], (rho - rho.max()).exp(), atol=0, rtol=0)
+    torch.testing.assert_close(weights(tmp_path)["network.tau"], (rho - rho.max()).exp(), atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["trajectory", "knee_oa"])
@@ -54,7 +54,8 @@ def test_the_bundle_alone_reproduces_the_run_from_another_directory(name, run, c
         table["image"] = f"{cohort.parent}/" + table["image"]
     saved(table, tmp_path / "test.csv")
     bundle = type(tmp_path)("elsewhere")
-    pd.testing.assert_frame_equal(use(bundle, "evaluating", "test.csv", tmp_path / "scored"), expected)
+    scored = use(bundle, "evaluating", "test.csv", tmp_path / "scored", training_run=str(run))
+    pd.testing.assert_frame_equal(scored, expected)
     pd.testing.assert_frame_equal(
         use(bundle, "inference", "test.csv", tmp_path / "new"), expected.drop(columns="observed")
     )
@@ -71,8 +72,8 @@ def test_changing_test_rows_or_later_visits_changes_nothing_fitted_and_no_earlie
     table.loc[later, ["grade", "risk", "sex"]] = ["severe", 50.0, "X"]
     changed = train(saved(table.sample(frac=1, random_state=0), tmp_path / "visits.csv"), tmp_path / "run", folds=2)
     torch.testing.assert_close(weights(changed), weights(run), atol=0, rtol=0)
-    for name in ("forecast.json", "people.json"):
-        assert (changed / "bundle/models" / name).read_text() == (run / "bundle/models" / name).read_text()
+    for name in ("bundle/models/forecast.json", "training_people.json"):
+        assert (changed / name).read_text() == (run / name).read_text()
     earlier = [predictions(folder).query("time < 2").drop(columns="observed") for folder in (run, changed)]
     pd.testing.assert_frame_equal(*earlier)
 
@@ -81,12 +82,14 @@ def test_each_fold_is_scaled_by_its_own_training_people(run, cohort):
     table = pd.read_csv(cohort).drop(columns="split").merge(pd.read_csv(run / "split.csv"))
     for index, member in enumerate(monai_climat.load(run).members):
         own = table.query(f"split != 'test' and fold != {index + 1}")
-        assert member.scaler.offset[0].item() == pytest.approx(own["dose"].mean(), abs=1e-5)
+        assert member.network.tokeniser.scaler.offset[0].item() == pytest.approx(own["dose"].mean(), abs=1e-5)
 
 
 def test_another_seed_gives_other_weights(run, cohort, tmp_path):
     other = weights(train(cohort, tmp_path, folds=2, seed=1))
-    assert not torch.equal(other["members.0.context.positions"], weights(run)["members.0.context.positions"])
+    assert not torch.equal(
+        other["members.0.network.context.positions"], weights(run)["members.0.network.context.positions"]
+    )
 
 
 def test_nested_folds_score_everyone_with_a_model_that_never_saw_them(cohort, tmp_path):
@@ -120,7 +123,7 @@ def test_a_trained_bundle_holds_no_ids_or_paths(run, cohort):
 def test_a_replaced_knee_stays_replaced_but_labels_no_year_in_which_nobody_is_graded():
     intact = [{"subject": "a", "time": time, "kl": 2} for time in (0, 1, 2, 4)]
     cohort = read_cohort([*intact, {"subject": "b", "time": 0, "kl": 2}, {"subject": "b", "time": 1, "kl": "TKR"}])
-    task = ForecastTask(Schema.fit(cohort, targets=["kl"], variables="none"), [1, 2, 3, 4], 0.5, final_grade="TKR")
+    task = ForecastSpec(Schema.fit(cohort, targets=["kl"], variables="none"), [1, 2, 3, 4], 0.5, final_grade="TKR")
     task.note_graded_times(cohort)
     assert task.labels(cohort)[[0, 4], 0].tolist() == [[0, 0, 0, -1, 0], [0, 1, 1, -1, 1]]
 

@@ -141,7 +141,7 @@ def test_colour_photographs_keep_their_colour_and_a_frozen_backbone_is_stored_on
     settings = {"backbone": "tiny", "folds": 2, "network_def#frozen": True, "validate#stopping#score_start": False}
     predictor = monai_climat.load(train(saved(table, tmp_path / "visits.csv"), tmp_path / "run", **settings))
     red, _, blue = predictor.explain(table.iloc[1].to_dict() | {"image": tmp_path / "1.png"}).image.mean(axis=(1, 2))
-    assert red > 10 * blue and predictor.members[0].encoder is predictor.members[1].encoder
+    assert red > 10 * blue and len({member.network.tokeniser.encoder for member in predictor.members}) == 1
 
 
 def test_a_bundle_from_a_later_release_or_with_damaged_weights_is_refused(run, tmp_path):

@@ -5,13 +5,14 @@ from monai_climat import networks
 from monai_climat.losses import HorizonCrossEntropyLoss
 
 NAMES = ["FCN", "GRU", "LSTM", "MMTF", "Reformer", "Informer", "Autoformer"]
-SMALL = {"heads": 2, "mlp_width": 16, "image_width": 16, "context_width": 8}
+SMALL = {"image_width": 16, "context_width": 8}
 VARIABLES = [{"size": 1, "imaging": True}, {"size": 2}]
 
 
 def build(name, *args, seed=0, **options):
     torch.manual_seed(seed)
-    return getattr(networks, f"{name}Forecaster")(*args, **SMALL, **options)
+    attention = {} if name in NAMES[:3] else {"heads": 2, "mlp_width": 16}
+    return getattr(networks, f"{name}Forecaster")(*args, **SMALL, **attention, **options)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,6 +1,6 @@
 import torch
 
-from monai_climat.networks.climat.transition_model import TransitionPrior
+from monai_climat.networks.climat.transition_model import TransitionModel
 
 TABLE = torch.tensor([[0.7, 0.2, 0.1], [0.3, 0.3, 0.4], [0.05, 0.05, 0.9]])
 
@@ -10,7 +10,7 @@ def fit(rows, effect):
     today, design = torch.randint(3, (rows, 1)), torch.randn(rows, 6)
     truth = (TABLE[today[:, 0]].log() + effect * design[:, :1] * torch.arange(3)).softmax(1)
     labels = torch.cat([torch.full((rows, 1), -1), torch.multinomial(truth, 1)], dim=1)[:, None]
-    prior = TransitionPrior([3], 2, 6)
+    prior = TransitionModel([3], 2, 6)
     prior.fit(design, today, labels, torch.arange(rows))
     return (prior(design, today)[:, 0, 1].softmax(1) - truth).abs().mean()
 

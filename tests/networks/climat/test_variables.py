@@ -43,5 +43,5 @@ def test_what_never_varied_in_training_is_ignored():
 
 def test_each_token_depends_on_its_own_variable_alone():
     scaler = VariableScaler([{"size": 2}, {"categories": 3}, {"size": 1}])
-    tokens = VariableTokens(scaler.membership, 8)(scaler(torch.tensor([[1.0, 2, 0, 4], [1, 2, 1, 4]])))
+    tokens = VariableTokens(scaler.design_columns, 8)(scaler(torch.tensor([[1.0, 2, 0, 4], [1, 2, 1, 4]])))
     assert (tokens[0] != tokens[1]).any(1).tolist() == [False, True, False]

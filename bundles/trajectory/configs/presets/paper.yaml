@@ -1,0 +1,29 @@
+# The network and training of the CLIMAT paper's knee experiment.
+batch_size: 128
+learning_rate: 1.0e-4
+context_width: 128
+mlp_width: 256
+dropout: 0.3
+network_def#depths: [2, 2, 4]
+network_def#bins: 4
+use_grades: false
+temperature: false
+transition_model: false
+readout: false
+frozen: false
+drop_path: 0
+flip: false
+invert: 0
+image_width: null
+network_def#log_skewed: false
+network_def#ordinal: false
+consistency: 0.5
+diagnosis_weight: 0
+image_dropout: 0
+max_epochs: 50
+patience: 10
+backbone_lr_multiplier: 1
+weight_decay: 0
+optimizer#betas: [0.95, 0.999]
+schedule: constant
+validate#stopping#ema_epochs: 0
