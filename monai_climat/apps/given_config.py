@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from monai_climat.apps.config import Config, RawConfig, references_in
 from monai_climat.apps.overlays import apply_presets, is_open, without_markers
-from monai_climat.apps.settings import Settings
+from monai_climat.apps.settings import Settings, TrainingSettings
 from monai_climat.engines.device import choose_device
 from monai_climat.errors import UserError, suggest
 from monai_climat.moved import MOVED_SETTINGS
@@ -50,9 +50,9 @@ class GivenConfig(Generic[SettingsType]):
             listing = "\n".join(f"  --{name} {without_markers(raw[name])}" for name in names if name in raw)
             print(f"Settings and their values (the files in {folder} explain them):\n{listing}")
             raise SystemExit(0)
-        _refuse_unknown_ids(raw, kind)
         self._as_typed = deepcopy(raw)
-        self._own = _own_config(folder)
+        self._own = _own_config(folder) if issubclass(kind, TrainingSettings) else {}
+        _refuse_unknown_ids(raw, kind, self._own)
         self.overridden = {name for name in names if name in raw and not is_open(raw[name]) and self.changes(name)}
 
         apply_presets(raw, folder, kind.overlay_settings)
@@ -128,8 +128,9 @@ def _move_settings(raw: RawConfig) -> None:
             raw[setting] = raw[section].pop(key)
 
 
-def _refuse_unknown_ids(raw: RawConfig, kind: type[Settings]) -> None:
-    referred = references_in(raw)
+def _refuse_unknown_ids(raw: RawConfig, kind: type[Settings], own: RawConfig) -> None:
+    """An id that the bundle's own config uses stays known, even if an override has replaced what used it."""
+    referred = references_in([raw, own])
     referred |= {reference.split("::")[0] for reference in referred}
     known = {*READ_IDS, *kind.read_ids}
     ids = [key for key in raw if key not in {*known, *kind.model_fields}]

@@ -52,7 +52,8 @@ class Predictor(ABC):
         if self.found.task != self.kind:
             raise UserError(f"{self.bundle} is a {self.found.task} bundle. Give a {self.kind} bundle.")
         self.config = config
-        self.network = load_trained_weights(config["network_def"], self.bundle)
+        with torch.random.fork_rng(devices=[]):  # building draws random weights, which must not move the caller's seed
+            self.network = load_trained_weights(config["network_def"], self.bundle)
         self.preprocessing = config["preprocessing"]
         arrays = read_arrays(self.found, "images.npz")
         self.profile = ImageProfile.from_arrays(arrays["profile"]) if arrays else None

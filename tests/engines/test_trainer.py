@@ -68,7 +68,7 @@ def test_accumulating_equals_one_large_batch():
 
 def test_the_cosine_schedule_warms_up_and_decays():
     trainer, rates = build(max_epochs=20)[0], []
-    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: rates.append(trainer.optimizer.param_groups[0]["lr"]))
+    trainer.add_event_handler(Events.ITERATION_STARTED, lambda: rates.append(trainer.optimizer.param_groups[0]["lr"]))
     trainer.run()
     assert np.argmax(rates) == 3 and max(rates[0], rates[-1]) < 0.02 * max(rates)
 

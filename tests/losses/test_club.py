@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from monai_climat.losses import CLUBLoss
+from monai_climat.losses.training_terms import TrainingTerms
 
 
 def club(log_variance, classes=4, **options):
@@ -69,15 +70,23 @@ def test_missing_labels_are_left_out_and_horizons_weigh_equally(missing):
     assert not logits.grad[:, 2].any() and not logits.grad[1:, 1].any()
 
 
+def as_network_output(logits, diagnosis):
+    output = logits.clone()
+    TrainingTerms(logits[:, None], diagnosis[:, None], torch.ones(1, logits.shape[1])).attach(output)
+    return output
+
+
 def test_the_consistency_term_covers_unlabelled_samples():
     logits, diagnosis = torch.randn(5, 2, 3), torch.randn(5, 3)
-    value = CLUBLoss(3, 1)((logits, diagnosis), torch.full((5, 2), -1))
+    value = CLUBLoss(3, 1)(as_network_output(logits, diagnosis), torch.full((5, 2), -1))
     torch.testing.assert_close(value, 0.5 * F.l1_loss(diagnosis, logits[:, 0]))
 
 
 def test_the_radiologist_can_be_taught_todays_label_directly():
     logits, diagnosis, labels = torch.randn(3, 2, 3), torch.randn(3, 3), torch.tensor([[2, 0], [-1, 1], [0, 0]])
-    added = CLUBLoss(3, 1, consistency=0, diagnosis=0.5)((logits, diagnosis), labels) - CLUBLoss(3, 1)(logits, labels)
+    added = CLUBLoss(3, 1, consistency=0, diagnosis=0.5)(as_network_output(logits, diagnosis), labels) - CLUBLoss(3, 1)(
+        logits, labels
+    )
     torch.testing.assert_close(added, 0.5 * F.cross_entropy(diagnosis, labels[:, 0], ignore_index=-1))
 
 

@@ -12,6 +12,9 @@ trainer:
   max_epochs: 20
   network: "@network"
   loss_function: "@loss"
+  key_train_metric:
+    accuracy: {_target_: ForecastMetricHandler, metric_name: balanced_accuracy,
+      output_transform: "$monai.handlers.from_engine(['pred', 'label'])"}
   optimizer: {_target_: torch.optim.Adam, params: "$[*@network.parameters(), *@loss.parameters()]", lr: 0.005}
   train_data_loader:
     _target_: DataLoader

@@ -1,4 +1,7 @@
+import doctest
+import inspect
 import json
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -79,3 +82,23 @@ def test_climat_learns_with_club_in_a_stock_trainer():
     predicted = trainer.network.eval()(config.get_parsed_content("images")).argmax(-1)
     assert torch.equal(predicted, config.get_parsed_content("labels"))
     assert not torch.equal(before[0], next(trainer.loss_function.parameters()))
+    assert trainer.state.metrics["accuracy"] > 0.9
+    assert trainer.network.tau.min() < 1
+    torch.testing.assert_close(trainer.network.tau, trainer.loss_function.tau.detach(), atol=5e-3, rtol=0)
+
+
+def test_every_component_documents_its_arguments_and_has_an_example():
+    for name, component in PUBLIC.items():
+        text = inspect.cleandoc(component.__doc__)
+        assert ">>>" in text, name
+        for argument, parameter in inspect.signature(component).parameters.items():
+            if parameter.kind is not parameter.VAR_KEYWORD:
+                assert re.search(rf"\b{argument}\b", text), (name, argument)
+
+
+def test_the_examples_in_the_components_docstrings_run():
+    runner = doctest.DocTestRunner(verbose=False)
+    for module in {inspect.getmodule(component) for component in PUBLIC.values()}:
+        for test in doctest.DocTestFinder().find(module):
+            runner.run(test)
+    assert runner.tries > len(PUBLIC) and not runner.failures

@@ -136,7 +136,7 @@ def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastP
         identifying_columns=spec.schema.columns,
         sources=[init_model] if init_model else [],
         flow=training_flow(spec, dataset, config["folds"]),
-        notes=[f"{problem.message[:1].upper()}{problem.message[1:]} {problem.remedy}" for problem in overridden],
+        notes=[f"The setting {problem.message} {problem.remedy}" for problem in overridden],
         spec=spec,
         cohort=cohort,
         fold_index=fold_index,

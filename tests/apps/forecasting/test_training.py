@@ -75,7 +75,7 @@ def test_changing_test_rows_or_later_visits_changes_nothing_fitted_and_no_earlie
     for name in ("bundle/models/forecast.json", "training_people.json"):
         assert (changed / name).read_text() == (run / name).read_text()
     earlier = [predictions(folder).query("time < 2").drop(columns="observed") for folder in (run, changed)]
-    pd.testing.assert_frame_equal(*earlier)
+    pd.testing.assert_frame_equal(*(table.reset_index(drop=True) for table in earlier))
 
 
 def test_each_fold_is_scaled_by_its_own_training_people(run, cohort):

@@ -148,9 +148,8 @@ def test_explanations_cover_the_image_and_the_variables_at_each_horizon(options)
     batch = {key: item[:1] for key, item in inputs(network).items()}
     batch["variables"][0, 0] = 0  # the average of an unfitted scaler
     found = explain_forecast(network, batch)
-    assert found["image"].shape == (3, *network.network.tokeniser.grid) and not torch.equal(
-        found["image"][0], found["image"][1]
-    )
+    assert found["image"].shape == (3, *network.network.tokeniser.grid)
+    assert not torch.equal(found["image"][0], found["image"][1])
     assert found["variables"].shape == found["influence"].shape == (3, 6)
     assert (found["image"].flatten(1).sum(1) + found["variables"][:, 2] < 1).all()
     assert found["influence"][:, 0].max() < 1e-6 < found["influence"][1:, 1:].min()
