@@ -46,6 +46,6 @@ def climat_metrics() -> dict[str, str]:
 @hookimpl
 def climat_exporters() -> dict[str, str]:
     return {
-        "onnx": "monai_climat.export.onnx_model:export_onnx",
+        "onnx": "monai_climat.apps.forecasting.onnx_export:export_onnx",
         "dicom_sr": "monai_climat.export.structured_reports:export_structured_reports",
     }

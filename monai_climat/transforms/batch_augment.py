@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -68,7 +68,7 @@ class RandBatchAugment(Randomizable, Transform):
         self.invert = invert
         self._seed = 0
 
-    def randomize(self, data: Any = None) -> None:
+    def randomize(self, data: object = None) -> None:
         self._seed = int(self.R.randint(2**31))
 
     @torch.no_grad()
@@ -91,26 +91,38 @@ class RandBatchAugment(Randomizable, Transform):
         if not (self.rotate or self.zoom or self.shift or self.flip) and sizes == list(lengths):
             return batch.clone()
         draws = torch.rand(6, len(batch), 1, generator=generator, device=batch.device) * 2 - 1
-        angle, scale = draws[0] * math.radians(self.rotate), 1 + draws[1] * self.zoom
-        centres, steps = [], []  # per axis, in input pixels: the crop's centre [B, 1] and offsets from it [B, size]
+        angle = draws[0] * math.radians(self.rotate)
+        scale = 1 + draws[1] * self.zoom
+        centres = []  # for each axis, the crop's centre in input pixels [B, 1]
+        offsets = []  # and each output pixel's distance from it [B, size]
         for draw, length, size in zip(draws[3:], lengths, sizes, strict=False):
             margin = (length - size) / 2
             reach = max(margin, 0) + self.shift * length
-            centres.append((margin + draw * (reach + 0.499)).round() + (size - 1) / 2)  # whole pixels do not blur
-            steps.append((torch.arange(size, device=batch.device) - (size - 1) / 2) / scale)
+            start = (margin + draw * (reach + 0.499)).round()  # a shift by whole pixels does not blur
+            centres.append(start + (size - 1) / 2)
+            offsets.append((torch.arange(size, device=batch.device) - (size - 1) / 2) / scale)
         if self.flip:
             across = -1 if batch.ndim == 4 else 0
-            steps[across] = torch.where(draws[2] < 0, -steps[across], steps[across])
-        planes = batch if batch.ndim == 4 else self._slices(batch, centres[0] + steps[0]).flatten(1, 2)
+            offsets[across] = torch.where(draws[2] < 0, -offsets[across], offsets[across])
+        planes = batch if batch.ndim == 4 else self._slices(batch, centres[0] + offsets[0]).flatten(1, 2)
+        return self._turn(planes, angle, centres[-2:], offsets[-2:]).reshape(*batch.shape[:2], *sizes)
 
-        (row, column), (down, right), (height, width) = centres[-2:], steps[-2:], lengths[-2:]
-        cos, sin = angle.cos(), angle.sin()
-        grid = batch.new_empty(len(batch), *sizes[-2:], 2)  # x and y, from -1 to 1 across the input
-        x_by_row, x_by_column = (column + 0.5 - sin * down) * 2 / width - 1, cos * right * 2 / width
-        y_by_row, y_by_column = (row + 0.5 + cos * down) * 2 / height - 1, sin * right * 2 / height
+    def _turn(
+        self, planes: torch.Tensor, angle: torch.Tensor, centres: list[torch.Tensor], offsets: list[torch.Tensor]
+    ) -> torch.Tensor:
+        """Sample planes [B, C, rows, columns] at these offsets from their centres, turned by `angle` [B, 1]."""
+        row, column = centres
+        down, right = offsets
+        height, width = planes.shape[2:]
+        # The sampler's x and y run from -1 to 1 across the input. Each is a term by row plus a term by column.
+        x_by_row = (column + 0.5 - angle.sin() * down) * 2 / width - 1
+        x_by_column = angle.cos() * right * 2 / width
+        y_by_row = (row + 0.5 + angle.cos() * down) * 2 / height - 1
+        y_by_column = angle.sin() * right * 2 / height
+        grid = planes.new_empty(len(planes), down.shape[1], right.shape[1], 2)
         torch.add(x_by_row[:, :, None], x_by_column[:, None], out=grid[..., 0])
         torch.add(y_by_row[:, :, None], y_by_column[:, None], out=grid[..., 1])
-        return functional.grid_sample(planes, grid, align_corners=False).reshape(*batch.shape[:2], *sizes)
+        return functional.grid_sample(planes, grid, align_corners=False)
 
     def _slices(self, volumes: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         """Sample volumes [B, C, X, Y, Z] along X at `positions` [B, size]."""
@@ -145,7 +157,18 @@ class RandBatchAugment(Randomizable, Transform):
 
 
 class RandBatchAugmentd(Randomizable, MapTransform):
-    """Dictionary form of :class:`RandBatchAugment`, with the same options. Every key gets the same draw."""
+    """The dictionary form of `RandBatchAugment`. Every key gets the same draw.
+
+    Args:
+        keys: the batches to augment.
+        size: the side of the random crop. None keeps the input's shape.
+        allow_missing_keys: pass over a key that a batch lacks.
+        options: the other arguments of `RandBatchAugment`.
+
+    Example:
+        >>> RandBatchAugmentd("image", 8, flip=True)({"image": torch.rand(2, 1, 10, 10)})["image"].shape
+        torch.Size([2, 1, 8, 8])
+    """
 
     def __init__(
         self, keys: KeysCollection, size: int | None = None, *, allow_missing_keys: bool = False, **options: Any
@@ -153,15 +176,16 @@ class RandBatchAugmentd(Randomizable, MapTransform):
         MapTransform.__init__(self, keys, allow_missing_keys)
         self.augment = RandBatchAugment(size, **options)
 
-    def set_random_state(
-        self, seed: int | None = None, state: np.random.RandomState | None = None
-    ) -> "RandBatchAugmentd":
+    def set_random_state(self, seed: int | None = None, state: np.random.RandomState | None = None) -> Self:
         self.augment.set_random_state(seed, state)
         return self
 
-    def randomize(self, data: Any = None) -> None:
+    def randomize(self, data: object = None) -> None:
         self.augment.randomize()
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+    def __call__(self, data: Mapping[Hashable, torch.Tensor]) -> dict[Hashable, torch.Tensor]:
         self.randomize()
-        return {**data, **{key: self.augment(data[key], randomize=False) for key in self.key_iterator(data)}}
+        result = dict(data)
+        for key in self.key_iterator(data):
+            result[key] = self.augment(data[key], randomize=False)
+        return result

@@ -66,9 +66,6 @@ class PrepareImage(Transform):
             "transforms": [{"_target_": name, "keys": "image", **options} for name, options in steps.items()],
         }
 
-    def __repr__(self) -> str:
-        return f"PrepareImage({self.compose_config['transforms']})"
-
     def __call__(self, case: Data) -> torch.Tensor:
         side_of(case, "side")
         try:

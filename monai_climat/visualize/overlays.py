@@ -1,8 +1,5 @@
 """Pictures of an image, plain or under a heat map. A volume is shown as three slices."""
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 from PIL import Image
 
@@ -11,40 +8,47 @@ HEAT_OPACITY = 0.6
 
 
 def overlay(image: np.ndarray, heat: np.ndarray | None = None, *, size: int = 256) -> np.ndarray:
-    """Draw `heat`, a grid of any resolution that covers the image, as (heat - lowest) / highest from clear to yellow.
+    """Draw an image as uint8 [size, columns, 3], under a heat map if one is given.
 
-    Even heat therefore leaves the image plain, and is not stretched into a pattern.
+    The colour runs from clear to yellow with (heat - lowest) / highest, so even heat leaves the image plain.
 
-    `image` is [channels, *spatial], either uint8 or in 0..1. A volume in RAS order gives its sagittal, coronal and
-    axial slices side by side, through the peak inside the body or else the centre. Returns uint8
-    [size, columns, 3].
+    Args:
+        image: [channels, *spatial], either uint8 or in 0..1. A volume in RAS order gives its sagittal, coronal and
+            axial slices side by side, through the hottest place inside the body or else through the centre.
+        heat: a grid of any resolution that covers the image.
+        size: the picture's height in pixels.
     """
     image = np.asarray(image)
-    image = image / np.float32(255) if image.dtype == np.uint8 else image
+    if image.dtype == np.uint8:
+        image = image / np.float32(255)
     if heat is not None:
         heat = np.nan_to_num(np.asarray(heat, dtype=np.float32)).clip(0)
         heat = (heat - heat.min()) / (heat.max() or 1)
-    if image.ndim == 3:
-        return _blend(image, heat, size)
-    grid = image.shape[1:] if heat is None else heat.shape
-    centres = [
+    return _blend(image, heat, size) if image.ndim == 3 else _three_slices(image, heat, size)
+
+
+def _three_slices(volume: np.ndarray, heat: np.ndarray | None, size: int) -> np.ndarray:
+    grid = volume.shape[1:] if heat is None else heat.shape
+    cell_centres = [
         ((np.arange(cells) + 0.5) * voxels / cells).astype(int)
-        for cells, voxels in zip(grid, image.shape[1:], strict=True)
+        for cells, voxels in zip(grid, volume.shape[1:], strict=True)
     ]
-    peak: Sequence[Any] = [cells // 2 for cells in grid]
+    peak = np.array(grid) // 2
     if heat is not None and heat.any():
-        brightness = image[0][np.ix_(*centres)]
-        peak = np.unravel_index(np.where(brightness >= brightness.mean(), heat, -1).argmax(), grid)
+        brightness = volume[0][np.ix_(*cell_centres)]
+        heat_in_body = np.where(brightness >= brightness.mean(), heat, -1)
+        peak = np.array(np.unravel_index(heat_in_body.argmax(), grid))
     slices = []
     for axis, cell in enumerate(peak):
-        plane = np.rot90(image.take(centres[axis][cell], axis + 1), axes=(1, 2))
+        plane = np.rot90(volume.take(cell_centres[axis][cell], axis + 1), axes=(1, 2))
         slices.append(_blend(plane, None if heat is None else np.rot90(heat.take(cell, axis)), size))
     return np.hstack(slices)
 
 
 def _blend(image: np.ndarray, heat: np.ndarray | None, size: int) -> np.ndarray:
     shape = (max(1, round(size * image.shape[2] / image.shape[1])), size)
-    picture = np.stack([_resize(plane, shape) for plane in (image if len(image) == 3 else image[:1])], axis=-1)
+    planes = image if len(image) == 3 else image[:1]
+    picture = np.stack([_resize(plane, shape) for plane in planes], axis=-1)
     picture = np.broadcast_to(picture * 255, (*picture.shape[:2], 3))
     if heat is not None:
         level = _resize(heat, shape)

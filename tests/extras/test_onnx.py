@@ -21,8 +21,8 @@ def first_visit_inputs(guide, visits):
     if "image" in guide["inputs"]:
         prepare = ConfigParser({"it": guide["inputs"]["image"]["preprocessing"]}).get_parsed_content("it")
         present = visits["image"].notna().to_numpy()
-        images = np.stack([prepare(case) for case in visits[present].to_dict("records")])
-        inputs["image"] = (images / 255 if images.dtype == np.uint8 else images).astype(np.float32)
+        images = np.stack([prepare(case)["image"] for case in visits[present].to_dict("records")])
+        inputs["image"] = (images * 255).round() / 255 if images.ndim == 4 else images
         inputs["image_index"] = np.where(present, present.cumsum() - 1, -1)
 
     def column(name, categories=None, history=False, training_range=None):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from monai_climat import distributed
 from monai_climat.apps.demos import is_made_up
 from monai_climat.apps.reporting.baselines import FILE, ReportLibrary, answers_from_each_other
 from monai_climat.apps.reporting.model_card import describe_model
@@ -15,7 +16,6 @@ from monai_climat.apps.run_folder import RunFolder, bundle_command, say
 from monai_climat.data.problems import raise_problems
 from monai_climat.data.reports.studies import label_studies, read_studies
 from monai_climat.data.tables.table import write_table
-from monai_climat import distributed
 from monai_climat.errors import UserError
 from monai_climat.files import write_json
 from monai_climat.metrics.report.scores import score_reports

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
+from monai_climat import distributed
 from monai_climat.apps.reporting.predictor import Drafts, Reporter
 from monai_climat.apps.reporting.settings import InferenceSettings
 from monai_climat.apps.run_folder import bundle_command, say
@@ -12,7 +13,6 @@ from monai_climat.apps.trained_model import report_unanswered
 from monai_climat.data.problems import Problem, raise_problems
 from monai_climat.data.reports.studies import read_studies
 from monai_climat.data.tables.table import write_table
-from monai_climat import distributed
 from monai_climat.files import atomic
 from monai_climat.visualize.overlays import overlay
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from monai_climat import distributed
 from monai_climat.apps.config import Config
 from monai_climat.apps.demos import is_made_up
 from monai_climat.apps.reporting.baselines import ReportLibrary
@@ -24,7 +25,6 @@ from monai_climat.data.images.profile import ImageProfile
 from monai_climat.data.reports.findings import FINDINGS
 from monai_climat.data.reports.studies import read_studies
 from monai_climat.data.tables.table import write_table
-from monai_climat import distributed
 from monai_climat.files import write_json
 from monai_climat.networks import EKAGen
 

@@ -71,7 +71,7 @@ class ImageCache:
         (1, 1, 256, 256)
     """
 
-    def __init__(self, folder: str | Path, transform: Preprocessing, recipe: str = "") -> None:
+    def __init__(self, folder: str | Path, transform: Preprocessing, recipe: str) -> None:
         self.folder = Path(folder).absolute()
         self.transform = transform
         parts = list(_parts(transform, set()))
@@ -81,7 +81,7 @@ class ImageCache:
                     f"preprocessing holds {type(part).__name__}, but runs only once for each image. "
                     "Move random transforms to augmentation."
                 )
-        self.recipe = (__version__, recipe or repr(transform), sorted(set(map(_source_digest, parts))))
+        self.recipe = (__version__, recipe, sorted(set(map(_source_digest, parts))))
 
     def prepare(self, cases: Sequence[Case]) -> CachedImages:
         """Fill the cache for cases such as `{"image": path, "side": "L"}`. An image that fails costs only its case."""
