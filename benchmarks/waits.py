@@ -51,7 +51,7 @@ def main(folder: Path) -> None:
     table = pd.read_csv(cohort).dropna(subset="image")
     table["image"] = f"{cohort.parent}/" + table["image"]
     cases = table[["image", "side"]].to_dict("records")
-    cache = ImageCache(folder / "cache", PrepareImage(256, knee=True))
+    cache = ImageCache(folder / "cache", PrepareImage(256, knee=True), "benchmark")
     show(f"Caching {len(cases)} cut knees at 256 px", lambda: cache.prepare(cases))
 
     untrained = ("--pretrained", "false", "--image_size", 256)

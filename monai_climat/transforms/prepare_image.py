@@ -46,8 +46,6 @@ class PrepareImage(Transform):
     ) -> None:
         if spatial_dims not in (2, 3):
             raise UserError(f"An image's spatial_dims is {spatial_dims}. Give 2 or 3.")
-        self.size, self.spacing, self.knee, self.knee_span = size, spacing, knee, knee_span  # TEMPORARY
-        self.mirror_right = mirror_right  # TEMPORARY
         steps: dict[str, dict[str, object]] = {}
         if spatial_dims == 3:
             steps["LoadVolumed"] = {"spacing": spacing, "size": size}
