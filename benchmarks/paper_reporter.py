@@ -1,11 +1,14 @@
 """What the report benchmarks share: EKAGen at the paper's size with random weights."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from monai.bundle import ConfigParser
+from numpy.typing import ArrayLike
 
 from monai_climat.apps.bundles import packaged_bundle
 from monai_climat.networks import EKAGen
@@ -14,8 +17,26 @@ VOCABULARY, TOKENS, SIDE, START, END = 760, 126, 300, 1, 2
 FINDINGS_ON = 2  # for every image, so that every image is masked
 
 
+@dataclass
+class Batches:
+    """A dataset for `BatchLoader` over some `rows`. Each column maps an array of rows to an array."""
+
+    rows: np.ndarray
+    columns: Mapping[str, Callable[[np.ndarray], ArrayLike]]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, positions: np.ndarray) -> dict[str, ArrayLike]:
+        rows = self.rows[positions]
+        return {"row": rows} | {name: read(rows) for name, read in self.columns.items()}
+
+
 def paper_preset() -> dict[str, Any]:
-    return ConfigParser.load_config_files(packaged_bundle("chest_report") / "configs/train.yaml")["presets"]["paper"]
+    """The preset's values, with those of the network gathered under "network_def"."""
+    preset = ConfigParser.load_config_file(packaged_bundle("chest_report") / "configs/presets/paper.yaml")
+    sizes = {key.split("#")[1]: value for key, value in preset.items() if key.startswith("network_def#")}
+    return preset | {"network_def": sizes}
 
 
 def paper_network() -> EKAGen:

@@ -19,9 +19,9 @@ from monai.engines import SupervisedTrainer
 from PIL import Image
 from torch import Tensor, nn
 
-from benchmarks.paper_reporter import END, SIDE, START, VOCABULARY, paper_network, paper_preset, timed
+from benchmarks.paper_reporter import END, SIDE, START, VOCABULARY, Batches, paper_network, paper_preset, timed
+from monai_climat.apps.reporting.checkpoints import RowStore
 from monai_climat.apps.reporting.corpus import trimmed
-from monai_climat.apps.reporting.samples import Batches, RowStore
 from monai_climat.data.images.cache import ImageCache
 from monai_climat.engines import BatchLoader, FastEvaluator, FastTrainer, ReportObjective, parameter_groups
 from monai_climat.losses import GlobalDistillationLoss
@@ -90,7 +90,7 @@ def baseline(folder: Path, size: str, device: str) -> float:
 def ours(folder: Path, size: str, device: str) -> float:
     network, tokens = paper_network(), np.load(folder / "tokens.npy")
     teacher, rows = deepcopy(network.generator).to(device), np.arange(len(tokens))
-    images = ImageCache(folder / "cache", PrepareImage(SIDE)).prepare(
+    images = ImageCache(folder / "cache", PrepareImage(SIDE), "benchmark").prepare(
         [{"image": f"{folder}/{row}.png"} for row in rows]
     )
     masked, states = RowStore(folder / "masked", BATCH), RowStore(folder / "states", BATCH)

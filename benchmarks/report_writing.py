@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.paper_reporter import SIDE, START, TOKENS, paper_network, timed
-from monai_climat.apps.reporting.samples import Batches
+from benchmarks.paper_reporter import SIDE, START, TOKENS, Batches, paper_network, timed
 from monai_climat.engines import BatchLoader, FastEvaluator
 from monai_climat.inferers import ReportInferer
 

@@ -104,7 +104,7 @@ def _upgrade_training_config(raw: RawConfig, folder: Path, task: str) -> tuple[R
     stored = read_json(folder / "train.json") if (folder / "train.json").is_file() else {}
     settings = find_task(task).training_settings.model_fields
     for key, item in raw.items():
-        if key in settings or key == "columns":
+        if key in settings or (key in ("columns", "decoding") and item):
             config[key] = config.get(key) if item == "auto" else item
         elif key != "_meta_" and str(item) != str(stored.get(key)) and not isinstance(item, dict):
             config[key] = item  # an override, which is refused later on if it is unknown

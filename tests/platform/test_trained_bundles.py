@@ -10,7 +10,7 @@ from monai.bundle import ConfigWorkflow, load, verify_net_in_out
 
 import monai_climat
 from monai_climat.data.cohort.visits import read_cohort
-from monai_climat.data.reports.studies import label_studies, read_studies
+from monai_climat.data.reports.studies import read_studies
 from tests.platform.trained import RUNS, table_of, trained
 
 METADATA = "version monai_version pytorch_version numpy_version required_packages_version task description authors"
@@ -32,9 +32,8 @@ def test_the_trainer_property_continues_from_the_trained_weights(name, tmp_path)
         samples, _ = predictor.prepare(read_cohort(table_of(name)), tmp_path)
         network, dataset = predictor.members[0], samples.select(np.arange(4))
     else:
-        studies = read_studies(table_of(name))
-        samples, _ = predictor.prepare(studies, tmp_path, label_studies(studies, "rules"))
-        network, dataset = predictor.network.classifier, samples.batches(np.arange(4))
+        studies, _ = predictor.prepare(read_studies(table_of(name)), tmp_path, labelled=True)
+        network, dataset = predictor.network.classifier, studies.select(np.arange(4))
     bundle = ConfigWorkflow(str(trained(name) / "configs/train.json"), workflow_type="train")
     bundle.train_dataset = dataset
     bundle.initialize()

@@ -5,22 +5,21 @@
 cohort: null
 output_dir: null
 labeller: rules             # reads the findings out of references and drafts
-training_run: null          # its training reports give the baselines; by default, the folder that holds the bundle
+training_run: null          # the run that trained the model, if the bundle has been moved out of it
 batch_size: 32
 device: auto
 precision: auto
 cache_dir: null
 
-imports:
-- $import monai_climat
-- $from monai_climat.apps import reporting
-bundle_root: $monai_climat.apps.config.bundle_root()
+imports: [$import monai_climat]
+workflow: $monai_climat.workflow("report")
+bundle_root: $@workflow.bundle_root
 dataset_dir: null
 network_def: null           # these three are written by training
 preprocessing: null
 inferer: null
-network: $monai_climat.apps.trained_bundle.with_weights(@network_def, @bundle_root)
-dataset: null               # set by `evaluating`: the table's prepared samples
+network: $@workflow.with_weights(@network_def)
+dataset: null               # set by `evaluating`: the table's prepared studies
 handlers: []
 evaluator:
   _target_: FastEvaluator
@@ -31,5 +30,5 @@ evaluator:
   precision: "@precision"
   val_handlers: "@handlers"
 
-evaluating: $reporting.evaluate()
+evaluating: $@workflow.evaluate()
 run: "@evaluating"

@@ -10,16 +10,15 @@ device: auto
 precision: auto
 cache_dir: null
 
-imports:
-- $import monai_climat
-- $from monai_climat.apps import reporting
-bundle_root: $monai_climat.apps.config.bundle_root()
+imports: [$import monai_climat]
+workflow: $monai_climat.workflow("report")
+bundle_root: $@workflow.bundle_root
 dataset_dir: null
 network_def: null           # these three are written by training
 preprocessing: null
 inferer: null
-network: $monai_climat.apps.trained_bundle.with_weights(@network_def, @bundle_root)
-dataset: null               # set by `inference`: the table's prepared samples
+network: $@workflow.with_weights(@network_def)
+dataset: null               # set by `inference`: the table's prepared studies
 handlers: []
 evaluator:
   _target_: FastEvaluator
@@ -30,5 +29,5 @@ evaluator:
   precision: "@precision"
   val_handlers: "@handlers"
 
-inference: $reporting.infer()
+inference: $@workflow.infer()
 run: "@inference"

@@ -1,78 +1,79 @@
 # Draft chest X-ray reports with EKAGen, from a table of images and their reports.
 #   python -m monai.bundle run training --config_file train.yaml --cohort studies.csv --output_dir RUN
-# Any line can be overridden: --max_epochs 20, --network_def#width 256. "auto" takes the preset's value, or else one
-# that suits the cohort. RUN/config.json shows what was used.
+# Any line can be overridden, here or from a second config file: --max_epochs 20, --network_def#width 256.
+# "auto" is chosen once from the cohort, as docs/chest_report.md lists. {default: X} is X unless a preset replaces it.
+# RUN/config.json shows the config as it ran.
 
-cohort: null                # the table: subject, study, image, report; optionally view, split and the findings
+# The table
+cohort: null                # subject, study, image, report; optionally view, split and the findings
 output_dir: null
 labeller: rules             # reads the findings that the table has no column for; chexbert, or a plugin's
-test_site: null             # hold out this site; a `split` column wins over both
+test_site: null             # hold out this site; a `split` column wins over this and the next
 test_fraction: 0.2          # or else this share of the people
 folds: 1                    # reports are not cross-validated
 
-preset: default             # or paper
-classifier: auto            # the DiagnosisBot: a timm name, monai/densenet121, tiny, or a plugin's
-locator: auto               # the anomaly locator; none lets the classifier serve
-backbone: auto              # the generator's own ResNet or ViT; none lets it read the classifier's features
+# The image networks. Each is a timm name, monai/densenet121, tiny or a plugin's, or a mapping with a name and options.
+preset: default             # or paper: the overlay presets/paper.yaml
+classifier: {default: {name: resnet18, freeze: 2}}  # the DiagnosisBot
+locator: {default: null}    # the anomaly locator; null lets the classifier serve
+backbone: {default: null}   # the generator's own ResNet or ViT; null lets it read the classifier's features
 pretrained: true
 backbone_weights: null      # a local file in place of the downloaded weights of what the generator reads
 start_from: null            # a trained bundle to fine-tune
 classifiers_from: null      # a trained bundle whose classifiers are taken as they are
 image_size: auto
 
+# The generator
 knowledge: rks              # IEK: rks, pks or none
 gating: true                # each image gets only its own findings' knowledge
 text_encoder: null          # a BERT, by hub name or folder, to embed the knowledge in place of the generator
 adm: true                   # dim the image outside the regions behind its findings
 gid: frozen                 # the teacher that is distilled: frozen, moving (an average of the student) or none
-outline: auto               # learn and write a sentence for each finding first
-true_gate: auto             # train the generators on the true findings instead of the classifier's
-warm_start: auto            # the student starts from the teacher
-min_count: auto             # of training reports that hold a word, for it to be learned
+outline: {default: true}    # learn and write a sentence for each finding first
+true_gate: {default: true}  # train the generators on the true findings instead of the classifier's
+warm_start: {default: true} # the student starts from the teacher
+min_count: auto             # the people whose training reports must hold a word, for it to be learned
+decoding:                   # values for the inferer; the combination with the best validation BLEU-4 plus F1 is kept
+  beams: {default: [8]}
+  length_bonus: {default: [0, 0.15, 0.3]}
+  no_repeat: {default: [8]}
 
+# Training
 max_epochs: auto            # of the student and, if given, of the two below
 classifier_epochs: auto
 teacher_epochs: auto
 learning_rate: auto         # of the generators and, if given, of the classifiers
 classifier_learning_rate: auto
-batch_size: auto
+batch_size: {default: 32}
 seed: 0
 device: auto
 precision: auto             # float32, bfloat16
 cache_dir: null             # prepared images; RUN/cache by default; runs can share one
 tensorboard: false
 
-decoding: {}                # values of the inferer's arguments; the best combination on validation data is kept
-presets:
-  default: {classifier: {name: resnet18, freeze: 2}, locator: none, backbone: none, image_size: 256, outline: true,
-    true_gate: true, warm_start: true, network_def: {image_noise: 1},
-    batch_size: 32, learning_rate: 2.0e-3, classifier_learning_rate: 1.0e-3,
-    decoding: {beams: [8], length_bonus: [0, 0.15, 0.3], no_repeat: [8]},
-    stages: {generator: {schedule: cosine, clip_norm: 1, weight_decay: 0.05, backbone_share: 0.1}}}
-  paper: {classifier: {name: swin_tiny_patch4_window7_224, size: 224}, locator: resnet34, image_size: 300,
-    backbone: {name: resnet101, output_stride: 16, freeze: 2, freeze_norm: true},
-    network_def: {width: 256, encoder_layers: 6, decoder_layers: 6, heads: 8, feedforward: 2048, image_noise: 0},
-    outline: false, true_gate: false, warm_start: false,
-    batch_size: 8, max_epochs: 50, teacher_epochs: 50, learning_rate: 1.0e-4, classifier_learning_rate: 1.0e-4,
-    decoding: {beams: [1], length_bonus: [0], no_repeat: [0]},
-    stages: {generator: {schedule: step, clip_norm: 0.1, weight_decay: 1.0e-4}}}
-
-imports:
-- $import monai_climat
-- $from monai_climat.apps import reporting
-bundle_root: $monai_climat.apps.config.bundle_root()
+imports: [$import monai_climat]
+workflow: $monai_climat.workflow("report")
+bundle_root: $@workflow.bundle_root
 dataset_dir: null           # MONAI asks for it; image paths are relative to the table
-vocab_size: null            # these three are set by `training`, from the reports
-knowledge_width: null
-outline_def: null
-stage: {objective: null, augmentation: null, max_epochs: 1, lr: 0, backbone_share: 1, schedule: null, clip_norm: null,
-  weight_decay: 0, average: 0}  # this and the next four are set for each stage
+
+# These follow from the cohort and the settings above, and cannot be set.
+vocab_size: auto
+knowledge_width: auto
+outline_def: auto
+stage: "%stages#classifier" # this and the next four are those of the stage that is running
 stage_network: null
 teacher: null
 train_set: null
 val_set: null
 
-preprocessing: {_target_: PrepareImage, size: "@image_size"}
+preprocessing:
+  _target_: Compose
+  transforms:
+  - {_target_: LoadRadiographd, keys: image}
+  - {_target_: FitToSquared, keys: image, size: "@image_size"}
+augmentation:               # for the classifiers. It never flips, since the reports name sides.
+  {_target_: RandBatchAugmentd, keys: image, rotate: 7, zoom: 0.12, shift: 0.04, gamma: [0.75, 1.35]}
+
 network_def:
   _target_: EKAGen
   vocab_size: "@vocab_size"
@@ -80,47 +81,68 @@ network_def:
   locator: "@locator"
   backbone: "@backbone"
   pretrained: "@pretrained"
+  adm: "@adm"
+  theta: 0.4
+  gamma: 0.4
+  dilation: 5
   knowledge: "@knowledge"
   gating: "@gating"
+  pooling: concat
   knowledge_width: "@knowledge_width"
-  adm: "@adm"
+  width: {default: 128}
+  encoder_layers: {default: 1}
+  decoder_layers: {default: 2}
+  heads: {default: 4}
+  feedforward: {default: 384}
+  dropout: 0.1
+  image_noise: {default: 1}
+  max_length: 128
 loss_def: {_target_: GlobalDistillationLoss, delta: 1.28, temperature: 4}
+
 stages:
-  classifier:
+  classifier:               # the classifier, and then the locator
     objective: {_target_: FindingObjective, network: "@stage_network"}
-    augmentation: {_target_: RandBatchAugment, rotate: 7, zoom: 0.12, shift: 0.04, gamma: [0.75, 1.35]}  # never a flip
     max_epochs: "@classifier_epochs"
     lr: "@classifier_learning_rate"
-    backbone_share: 1       # of that rate, for the image encoder
+    backbone_lr_multiplier: 1
     schedule: cosine
     clip_norm: 1
     weight_decay: 0.05
-    average: 1
+    ema_epochs: 1           # the weights that are scored and kept are a moving average over this many epochs
   generator:                # the teacher, and then the student
-    objective: {_target_: ReportObjective, network: "@stage_network", loss: "@loss_def", teacher: "@teacher",
-      momentum: $0.999 if @gid == 'moving' else None}
-    augmentation: null
+    objective:
+      _target_: ReportObjective
+      network: "@stage_network"
+      loss: "@loss_def"
+      teacher: "@teacher"
+      momentum: $0.999 if @gid == 'moving' else None
     max_epochs: "@max_epochs"
     lr: "@learning_rate"
-    average: 0
+    backbone_lr_multiplier: 0.1
+    schedule: {default: cosine}
+    clip_norm: {default: 1}
+    weight_decay: {default: 0.05}
+    ema_epochs: 0
 optimizer:
   _target_: torch.optim.AdamW
-  params: {_target_: parameter_groups, objective: "@stage#objective", lr: "@stage#lr",
-    backbone_lr: $@stage#lr * @stage#backbone_share}
+  params:
+    {_target_: parameter_groups, objective: "@stage#objective", backbone_lr: $@stage#backbone_lr_multiplier * @optimizer#lr}
+  lr: "@stage#lr"
   weight_decay: "@stage#weight_decay"
   fused: true
 
 train:
   dataset: "@train_set"
+  dataloader:
+    {_target_: BatchLoader, dataset: "@train#dataset", batch_size: "@batch_size", shuffle: true, seed: "@seed", device: "@device"}
   inferer: {_target_: ReportInferer, outline: "@outline_def"}
   handlers: []
   trainer:
     _target_: FastTrainer
     objective: "@stage#objective"
     optimizer: "@optimizer"
-    augmentation: "@stage#augmentation"
-    train_data_loader:
-      {_target_: BatchLoader, dataset: "@train#dataset", batch_size: "@batch_size", shuffle: true, seed: "@seed", device: "@device"}
+    augmentation: "@augmentation"
+    train_data_loader: "@train#dataloader"
     max_epochs: "@stage#max_epochs"
     schedule: "@stage#schedule"
     clip_norm: "@stage#clip_norm"
@@ -129,16 +151,23 @@ train:
     seed: "@seed"
     train_handlers: "@train#handlers"
 validate:
+  dataset: "@val_set"
+  dataloader: {_target_: BatchLoader, dataset: "@validate#dataset", batch_size: "@batch_size", device: "@device"}
   handlers: []
   evaluator:
     _target_: FastEvaluator
     network: "@stage_network"
     step: $@stage#objective.validate
-    val_data_loader: {_target_: BatchLoader, dataset: "@val_set", batch_size: "@batch_size", device: "@device"}
+    val_data_loader: "@validate#dataloader"
     device: "@device"
     precision: "@precision"
     val_handlers: "@validate#handlers"
-  stopping: {_target_: BestWeightsHandler, evaluator: "@validate#evaluator", average: "@stage#average"}
+  stopping:
+    _target_: BestWeightsHandler
+    evaluator: "@validate#evaluator"
+    objective: "@stage#objective"
+    ema_epochs: "@stage#ema_epochs"
+    score_start: $@start_from is not None
 
-training: $reporting.train()
+training: $@workflow.train()
 run: "@training"

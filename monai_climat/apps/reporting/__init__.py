@@ -1,8 +1,9 @@
-"""What the chest_report bundle calls."""
+"""The report task. `task.py` joins these modules."""
 
-from monai_climat.apps.reporting.evaluation import evaluate
-from monai_climat.apps.reporting.inference import infer
-from monai_climat.apps.reporting.predictor import Reporter
-from monai_climat.apps.reporting.training import train
+from importlib import import_module
 
-__all__ = ["Reporter", "evaluate", "infer", "train"]
+
+def __getattr__(name: str) -> object:
+    if name in ("train", "evaluate", "infer"):  # named in format 1 configs
+        return getattr(import_module("monai_climat.apps.migration"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import torch
 
-from monai_climat.apps.reporting.samples import StudySamples
 from monai_climat.baselines.report import best_fixed_report, nearest_training_images
 from monai_climat.networks.weights import load_tensors, save_tensors
 
@@ -16,7 +15,7 @@ FILE = "training_reports.pt"
 
 @dataclass
 class ReportLibrary:
-    """Reports with their images' descriptors, and the one that does best when given for every image."""
+    """Reports with their images' descriptors, and the `fixed` one that does best when it is given for every image."""
 
     reports: list[str]
     descriptors: np.ndarray
@@ -27,29 +26,29 @@ class ReportLibrary:
         return cls(reports, descriptors, reports[best_fixed_report(reports, references)])
 
     def answers(self, descriptors: np.ndarray) -> dict[str, list[str]]:
+        """Each baseline's report for the images of these descriptors."""
         nearest = nearest_training_images(descriptors, self.descriptors)
-        return {"fixed_report": [self.fixed] * len(nearest), "nearest_image": [self.reports[at] for at in nearest]}
+        return {"fixed_report": [self.fixed] * len(nearest), "nearest_image": [self.reports[row] for row in nearest]}
 
-    def save(self, run: Path, model: str) -> None:
-        save_tensors({**vars(self), "descriptors": torch.tensor(self.descriptors), "model": model}, run / FILE)
+    def save(self, folder: Path) -> None:
+        save_tensors({**vars(self), "descriptors": torch.tensor(self.descriptors)}, folder / FILE)
 
     @classmethod
-    def find(cls, run: Path, model: str) -> "ReportLibrary | None":
-        """The library in this run folder, if it was made with the model of this digest."""
-        saved = load_tensors(run / FILE) if (run / FILE).is_file() else {}
-        if saved.get("model") != model:
+    def find(cls, folder: Path | None) -> "ReportLibrary | None":
+        if folder is None or not (folder / FILE).is_file():
             return None
+        saved = load_tensors(folder / FILE)
         return cls(saved["reports"], saved["descriptors"].numpy(), saved["fixed"])
 
 
-def answers_from_each_other(samples: StudySamples, descriptors: np.ndarray) -> dict[str, list[str]]:
+def answers_from_each_other(rows: pd.DataFrame, descriptors: np.ndarray) -> dict[str, list[str]]:
     """Without the training reports, each half of the people draws on the other half. One person has no baselines."""
-    half = pd.factorize(samples.frame["subject"])[0] % 2 == 0
-    if half.all():
+    in_first_half = pd.factorize(rows["subject"])[0] % 2 == 0
+    if in_first_half.all():
         return {}
     parts = []
-    for rows in (half, ~half):
-        others = samples.frame["report"][~rows].tolist()
-        answers = ReportLibrary.fit(others, descriptors[~rows], others).answers(descriptors[rows])
-        parts.append(pd.DataFrame(answers, index=np.flatnonzero(rows)))
+    for half in (in_first_half, ~in_first_half):
+        others = rows["report"][~half].tolist()
+        answers = ReportLibrary.fit(others, descriptors[~half], others).answers(descriptors[half])
+        parts.append(pd.DataFrame(answers, index=np.flatnonzero(half)))
     return {str(name): column.tolist() for name, column in pd.concat(parts).sort_index().items()}

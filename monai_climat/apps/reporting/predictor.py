@@ -1,57 +1,64 @@
 """The one path from images to reports, shared by evaluation, inference, Python and the server."""
 
+import inspect
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+import torch
 
+from monai_climat import plugins
 from monai_climat.apps.config import Config
-from monai_climat.apps.reporting.corpus import drafts
-from monai_climat.apps.reporting.samples import StudySamples
-from monai_climat.apps.trained_model import TrainedModel
-from monai_climat.data.cohort.visits import Source
-from monai_climat.data.problems import Problem, raise_problems
-from monai_climat.data.reports.findings import FINDINGS
-from monai_climat.data.reports.studies import Studies, read_studies
+from monai_climat.apps.images import prepare_images, unreadable_images
+from monai_climat.apps.predictor import Predictor
+from monai_climat.apps.reporting.corpus import decode_reports
+from monai_climat.data.cohort.visits import Cohort, Source
+from monai_climat.data.dataset import CaseDataset
+from monai_climat.data.problems import Problem
+from monai_climat.data.reports.findings import FINDINGS, Labeller
+from monai_climat.data.reports.studies import Studies, label_studies, read_studies
 from monai_climat.data.reports.text import Vocabulary
 from monai_climat.files import read_json
 
-PROBABILITIES = [f"p_{finding}" for finding in FINDINGS]
 BATCHES_AT_ONCE = 32
 
 
-@dataclass
-class Drafts:
-    """What the model makes of some studies.
-
-    Attributes:
-        table: `study`, `generated` and `p_<finding>`.
-        masks: [studies, rows, columns]: true in the regions behind the findings, and all false without any.
-        descriptors: [studies, features], for finding similar images.
-    """
-
-    samples: StudySamples
-    table: pd.DataFrame
-    masks: np.ndarray
-    descriptors: np.ndarray
+def make_labeller(name: str, device: torch.device) -> str | Labeller:
+    """The labeller of this name on the device, if it runs on one. Otherwise the name itself serves."""
+    labeller = plugins.get("labeller", name)
+    return labeller(device=device) if "device" in inspect.signature(labeller).parameters else name
 
 
 @dataclass
 class Draft:
-    """One study's report, with the `image` [1, rows, columns] as the network saw it and its `mask`, both in 0..1."""
+    """What the model makes of one study.
+
+    Attributes:
+        report: the text.
+        probabilities: by finding.
+        image: [1, rows, columns] in 0..1, as the network saw it.
+        mask: [rows, columns], 1 in the regions behind the findings, and all 0 if there are none.
+        descriptor: the image's pooled features, for finding similar images.
+    """
 
     report: str
     probabilities: dict[str, float]
     image: np.ndarray
     mask: np.ndarray
+    descriptor: np.ndarray
+
+    def as_row(self) -> dict[str, object]:
+        """Its columns of predictions.csv."""
+        return {"generated": self.report} | {f"p_{name}": value for name, value in self.probabilities.items()}
 
 
-class Reporter(TrainedModel):
+class Reporter(Predictor):
     """A trained chest_report bundle, ready for a table or one case. `monai_climat.load` makes one.
+
+    Attributes:
+        findings: the names of the classifier's outputs.
 
     Example:
         >>> reporter = monai_climat.load("RUN/bundle")  # doctest: +SKIP
@@ -59,64 +66,65 @@ class Reporter(TrainedModel):
     """
 
     kind = "report"
+    cases = "studies"
+    uses_images = True
+    needs_side = False
+    spatial_dims = 2
 
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         saved = read_json(self.bundle / "models/report.json")
-        self.vocabulary, self.made_up = Vocabulary.from_dict(saved["vocabulary"]), saved["made_up"]
+        self.vocabulary = Vocabulary.from_dict(saved["vocabulary"])
+        self.made_up = saved["made_up"]
+        self.findings = FINDINGS
+        self.labeller = make_labeller(config["labeller"], config["device"]) if "labeller" in config.raw else "rules"
 
     def predict(self, source: Source) -> pd.DataFrame:
-        """Reports for a table (a path or a frame), one case (a dictionary), or a list of cases.
+        """The predictions for a table (a path or a frame), one case (a dictionary), or a list of cases.
 
         A study that cannot be answered raises `UserError`.
         """
-        with self._answerable(source) as samples:
-            return pd.concat([part.table for part in self.draft(samples)], ignore_index=True)
+        with self.prepared(source) as dataset:
+            return dataset.rows[["study"]].join(pd.DataFrame([draft.as_row() for draft in self.draft(dataset)]))
 
     def explain(self, source: Source) -> Draft:
-        """The report of the last study given, with its findings' probabilities and its mask."""
-        with self._answerable(source) as samples:
-            return self.explained(samples.select([int(samples.frame["row"].argmax())]))[0]
+        """The draft of the last study given, with its findings' probabilities and its mask."""
+        with self.prepared(source) as dataset:
+            return next(self.draft(dataset.select(np.array([dataset.rows["row"].argmax()]))))
 
-    def explained(self, samples: StudySamples) -> list[Draft]:
-        return [
-            Draft(
-                row["generated"],
-                dict(zip(FINDINGS, map(float, row[PROBABILITIES]), strict=True)),
-                part.samples.images.read([at])[0] / np.float32(255),
-                part.masks[at].astype(np.float32),
-            )
-            for part in self.draft(samples)
-            for at, row in part.table.iterrows()
-        ]
+    def read(self, source: Source, *, labelled: bool = False) -> Studies:
+        return read_studies(source, need_reports=labelled)
 
-    @contextmanager
-    def _answerable(self, source: Source) -> Iterator[StudySamples]:
-        with TemporaryDirectory() as cache:
-            samples, problems = self.prepare(read_studies(source, need_reports=False), Path(cache))
-            raise_problems(problems)
-            yield samples
+    def rows_of(self, table: Studies) -> Cohort:
+        return Cohort.of_rows(table.name, table.frame)
 
-    def prepare(
-        self, studies: Studies, cache: Path, findings: np.ndarray | None = None
-    ) -> tuple[StudySamples, list[Problem]]:
-        """The samples that can be answered, and the problems of the others.
+    def table_flow(self, table: Studies) -> dict[str, int]:
+        return table.flow
 
-        With true `findings`, as for held-out data, an image unlike those of training earns only a warning.
-        """
-        known = np.zeros((len(studies), 0), bool) if findings is None else findings
-        samples, problems = StudySamples.prepare(studies.name, studies.frame, known, cache, self.preprocessing)
-        problems += self.odd_images(studies.name, samples.frame, samples.images, fatal=findings is None)
-        failed = samples.frame["row"].isin([problem.row for problem in problems if problem.fatal])
-        return samples.select(~failed.to_numpy()), problems
+    def prepare(self, table: Studies, cache: Path, *, labelled: bool = False) -> tuple[CaseDataset, list[Problem]]:
+        images = prepare_images(self.config, cache, [{"image": path} for path in table.frame["image"]])
+        arrays = {"findings": label_studies(table, self.labeller)} if labelled else {}
+        dataset = CaseDataset(table.name, table.frame.reset_index(drop=True), images, arrays)
+        problems = [*unreadable_images(table.name, table.frame, images), *self.unfamiliar_images(dataset)]
+        for study, row, reason in table.dropped[["item", "row", "reason"]].itertuples(index=False):
+            if reason in ("no image", "no frontal view"):
+                message = f"the study has {reason}."
+                problems.append(Problem(table.name, int(row), "study", study, message, "Give it a frontal image."))
+        is_refused = dataset.rows["row"].isin([problem.row for problem in problems if problem.fatal])
+        return dataset.select(~is_refused.to_numpy()), problems
 
-    def draft(self, samples: StudySamples) -> Iterator[Drafts]:
-        """The reports of prepared samples, a part at a time, so that the masks are never all in memory."""
+    def draft(self, dataset: CaseDataset) -> Iterator[Draft]:
+        """The drafts of prepared studies. They are made some batches at a time, so that memory stays bounded."""
         size = self.config["batch_size"] * BATCHES_AT_ONCE
-        for start in range(0, len(samples), size):
-            part = samples.select(slice(start, start + size))
-            outputs = self.config.fork(dataset=part.batches(), network=self.network)["evaluator"].run()
-            table = part.frame[["study"]].assign(generated=drafts(outputs["tokens"].numpy(), self.vocabulary))
-            table[PROBABILITIES] = outputs["probabilities"].double().numpy()
-            masks = outputs["mask"][:, 0].numpy()
-            yield Drafts(part, table, masks & ~masks.all(axis=(1, 2), keepdims=True), outputs["descriptor"].numpy())
+        for start in range(0, len(dataset), size):
+            part = dataset.select(np.arange(start, min(start + size, len(dataset))))
+            outputs = {name: values.numpy() for name, values in self.run_evaluator(part).items()}
+            for row, report in enumerate(decode_reports(outputs["tokens"], self.vocabulary)):
+                mask = outputs["mask"][row, 0]
+                yield Draft(
+                    report=report,
+                    probabilities=dict(zip(self.findings, outputs["probabilities"][row].tolist(), strict=True)),
+                    image=part.images.read([row])[0] / np.float32(255),
+                    mask=(mask & ~mask.all()).astype(np.float32),
+                    descriptor=outputs["descriptor"][row],
+                )

@@ -1,41 +1,59 @@
 """The settings of the chest_report bundle. Its configs explain each."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, ClassVar, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, PositiveInt
 
-from monai_climat.apps.settings import Auto, Listed, OptionalPath, Settings, TrainingSettings
+from monai_climat.apps.settings import Auto, EvaluationSettings, Listed, OptionalPath, Settings, TrainingSettings
 
-Encoder = str | dict[str, Any] | None
+EncoderOptions = dict[str, JsonValue]
+
+
+def _has_name(options: EncoderOptions) -> EncoderOptions:
+    if not isinstance(options.get("name"), str):
+        raise ValueError("a whole mapping, with the encoder's 'name' and its options")
+    return options
+
+
+Encoder = str | Annotated[EncoderOptions, AfterValidator(_has_name)]
 
 
 class ReportSettings(TrainingSettings):
+    read_ids: ClassVar[frozenset[str]] = frozenset({"stages", "decoding"})
+    wired_settings: ClassVar[frozenset[str]] = frozenset(
+        {"classifier", "locator", "backbone", "knowledge", "gating", "adm", "learning_rate", "classifier_learning_rate"}
+    )
+
     labeller: str
     test_site: Listed[str] | None
     test_fraction: Annotated[float, Field(gt=0, lt=1)]
     folds: Literal[1]
-    classifier: str | dict[str, Any]
-    locator: Encoder
-    backbone: Encoder
+
+    classifier: Encoder
+    locator: Encoder | None
+    backbone: Encoder | None
+    pretrained: bool
     image_size: PositiveInt | Auto
     classifiers_from: OptionalPath
+
     knowledge: Literal["rks", "pks", "none"]
     gating: bool
     text_encoder: str | None
     adm: bool
     gid: Literal["frozen", "moving", "none"]
-    outline: bool | Auto
-    true_gate: bool | Auto
-    warm_start: bool | Auto
+    outline: bool
+    true_gate: bool
+    warm_start: bool
     min_count: PositiveInt | Auto
+
+    batch_size: PositiveInt
     classifier_epochs: PositiveInt | Auto
     teacher_epochs: PositiveInt | Auto
     classifier_learning_rate: PositiveFloat | Auto
 
 
-class EvaluationSettings(Settings):
+class ReportEvaluationSettings(EvaluationSettings):
     labeller: str
-    training_run: OptionalPath
 
 
 class InferenceSettings(Settings):

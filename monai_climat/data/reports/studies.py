@@ -1,6 +1,6 @@
 """The studies table: one row for each image on disk, read as one row for each study."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -51,6 +51,11 @@ class Studies:
 
     def __len__(self) -> int:
         return len(self.frame)
+
+    def select(self, mask: np.ndarray) -> "Studies":
+        """The studies where the mask is true, without those that were dropped."""
+        frame = self.frame[mask].reset_index(drop=True)
+        return replace(self, frame=frame, given_findings=self.given_findings[mask], dropped=self.dropped[:0])
 
     @property
     def flow(self) -> dict[str, int]:

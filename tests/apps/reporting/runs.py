@@ -19,8 +19,9 @@ SMALL = {
 }
 
 
-def train(cohort, output_dir, **settings):
-    run("training", config_file=CONFIG, cohort=str(cohort), output_dir=str(output_dir), **(SMALL | settings))
+def train(cohort, output_dir, small=True, **settings):
+    settings = {"config_file": CONFIG} | (SMALL if small else {"max_epochs": 1}) | settings
+    run("training", cohort=str(cohort), output_dir=str(output_dir), **settings)
     return output_dir
 
 

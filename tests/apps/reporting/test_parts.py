@@ -3,7 +3,7 @@ import pytest
 import torch
 from monai.bundle import ConfigParser
 
-from monai_climat.apps.reporting.corpus import Corpus, drafts
+from monai_climat.apps.reporting.corpus import Corpus, decode_reports
 from monai_climat.apps.reporting.thresholds import fit_thresholds
 from monai_climat.data.reports.findings import label_reports
 from monai_climat.data.reports.text import Vocabulary
@@ -24,7 +24,7 @@ def test_findings_come_first_under_headings_that_the_reader_never_sees():
     del definition["_target_"]
     targets = corpus.targets(ReportOutline(**definition), np.arange(4), 128)
     assert [(row[row >= size] - size).tolist() for row in targets[2:]] == [[1, 9, 13], [13]]
-    assert drafts(targets[2:], vocabulary) == [
+    assert decode_reports(targets[2:], vocabulary) == [
         "Mild cardiomegaly. Left pleural effusion. The spine is straight.",
         "No effusion.",
     ]
@@ -34,13 +34,12 @@ def test_findings_come_first_under_headings_that_the_reader_never_sees():
 def test_nothing_after_the_end_token_is_read():
     vocabulary = Vocabulary.fit(TEXTS, min_count=1)
     tokens = [*vocabulary.encode("No effusion."), Vocabulary.EOS, *vocabulary.encode("Mild cardiomegaly.")]
-    assert drafts(np.array([tokens]), vocabulary) == ["No effusion."]
+    assert decode_reports(np.array([tokens]), vocabulary) == ["No effusion."]
 
 
 def test_training_never_swaps_left_and_right():
-    stages = ConfigParser.load_config_files(CONFIG)["stages"]
-    assert stages["generator"]["augmentation"] is None
-    options = {key: value for key, value in stages["classifier"]["augmentation"].items() if key != "_target_"}
+    options = ConfigParser.load_config_files(CONFIG)["augmentation"]
+    del options["_target_"], options["keys"]
     images = torch.zeros(64, 1, 32, 32)
     images[..., :10] = 1
     augmented = RandBatchAugment(**options).set_random_state(0)(images)

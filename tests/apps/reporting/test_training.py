@@ -9,11 +9,14 @@ import torch
 
 import monai_climat
 from monai_climat.apps.demos.chests import make_cohort, named_sides
-from monai_climat.apps.reporting import plan, stages
+from monai_climat.apps.reporting import checkpoints, classifier_stage, generator_stages, plan
+from monai_climat.data.images.cache import prepare_case
 from monai_climat.data.reports.findings import FINDINGS, label_reports
 from monai_climat.engines import FastEvaluator, ReportObjective
 from monai_climat.engines.device import as_image
 from monai_climat.handlers import ResumeHandler
+from monai_climat.networks.ekagen import network as ekagen
+from monai_climat.networks.encoders.monai_encoders import TinyEncoder
 from tests.apps.reporting.runs import CONFIG, SMALL, read, rewritten, same_weights, train, use, weights
 
 
@@ -65,19 +68,19 @@ def test_test_rows_are_read_once_and_change_nothing_that_is_fitted(brief, few, t
     sizes, run = [], FastEvaluator.run
     monkeypatch.setattr(FastEvaluator, "run", lambda e, *a: sizes.append(len(e.data_loader.dataset)) or run(e, *a))
     assert same_weights(brief, train(rewritten(few, tmp_path / "t.csv", change), tmp_path / "run", max_epochs=2))
-    assert sizes.count(8) == 1 and sizes[-2] == 8
+    assert sizes.count(8) == 1 and sizes[-1] == 8
 
 
 def test_the_teacher_sees_whole_images_and_the_student_masked_ones_as_in_use(few, tmp_path, monkeypatch):
     batches, forward = [], ReportObjective.forward
     monkeypatch.setattr(ReportObjective, "forward", lambda o, b: batches.append(b) or forward(o, b))
-    monkeypatch.setattr(stages, "fit_thresholds", lambda *_: torch.tensor([1.0, 0.0, *[1.0] * 11]))
+    monkeypatch.setattr(classifier_stage, "fit_thresholds", lambda *_: torch.tensor([1.0, 0.0, *[1.0] * 11]))
     reporter = monai_climat.load(train(few, tmp_path, gid="moving", **{"network_def#theta": 0.9}))
     images = read(few).query("split != 'test'")["image"]
     teacher, student = batches
     for batch, key, view in ((teacher, "view", "whole"), (student, "whole", "whole"), (student, "view", "masked")):
-        prepared = torch.stack([reporter.preprocessing({"image": path}) for path in images.iloc[batch["row"]]])
-        seen = reporter.network.observe(as_image(prepared))
+        prepared = [prepare_case(reporter.preprocessing, {"image": path}) for path in images.iloc[batch["row"]]]
+        seen = reporter.network.observe(as_image(torch.tensor(np.stack(prepared))))
         assert (seen.whole - seen.masked).abs().max() > 0.01
         torch.testing.assert_close(batch[key].float(), getattr(seen, view), atol=1e-3, rtol=1e-3)
 
@@ -94,8 +97,8 @@ def test_a_run_stopped_in_every_stage_resumes_to_the_same_weights(brief, few, tm
         return stopping
 
     monkeypatch.setitem(ResumeHandler.__init__.__kwdefaults__, "interval", 0)
-    monkeypatch.setattr("monai_climat.handlers.resume.save_tensors", stop_after(stages.save_tensors))
-    monkeypatch.setattr(stages, "save_tensors", stop_after(stages.save_tensors))
+    monkeypatch.setattr("monai_climat.handlers.resume.save_tensors", stop_after(checkpoints.save_tensors))
+    monkeypatch.setattr(checkpoints, "save_tensors", stop_after(checkpoints.save_tensors))
     while not (tmp_path / "summary.html").exists():
         try:
             train(few, tmp_path, max_epochs=2)
@@ -116,7 +119,7 @@ def test_the_base_row_of_the_ablation_takes_another_runs_classifier(trained, few
 
 
 def test_a_separate_text_encoder_gives_the_knowledge(few, tmp_path, monkeypatch):
-    for module in (plan, stages):
+    for module in (plan, generator_stages):
         monkeypatch.setattr(module, "embed_sentences", lambda texts, *_, **__: torch.full((len(texts), 6), 7.0))
     train(
         few,
@@ -130,9 +133,22 @@ def test_a_separate_text_encoder_gives_the_knowledge(few, tmp_path, monkeypatch)
     assert json.loads((tmp_path / "bundle/configs/inference.json").read_text())["inferer"]["beams"] in (1, 2)
 
 
-def test_the_paper_preset_trains_with_three_encoders(few, tmp_path):
-    small = {"locator": "tiny", "backbone": "tiny", "network_def#encoder_layers": 1, "decoding": {}}
-    network = monai_climat.load(train(few, tmp_path, preset="paper", **small)).network
+def test_the_paper_preset_trains_three_encoders_inherits_nothing_from_the_default_and_resumes(
+    few, tmp_path, monkeypatch
+):
+    small = {"locator": "tiny", "backbone": "tiny", "network_def#encoder_layers": 1, "preset": "paper"}
+    settings = {key: value for key, value in SMALL.items() if key != "classifier"} | small
+
+    def interrupt(self):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(ekagen, "make_encoder", lambda *_, **__: TinyEncoder())
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="Interrupted"):
+        patch.setattr(generator_stages.GeneratorStages, "train_student", interrupt)
+        train(few, tmp_path, small=False, **settings)
+    network = monai_climat.load(train(few, tmp_path, small=False, **settings)).network
+    classifier = json.loads((tmp_path / "config.json").read_text())["network_def"]["classifier"]
+    assert classifier == {"name": "swin_tiny_patch4_window7_224", "size": 224}
     assert read(tmp_path / "history.csv")["stage"].tolist() == ["classifier", "locator", "teacher", "student"]
     assert network.locator is not None and not network.reads_features and network.decoder.layers[0].heads == 8
 
@@ -142,7 +158,7 @@ def test_fine_tuning_keeps_the_vocabulary_and_knowledge_and_remembers_both_cohor
         return table.assign(subject="new-" + table["subject"])
 
     new = rewritten(make_cohort(tmp_path, people=12, seed=1), tmp_path / "new.csv", renamed)
-    tuned = train(new, tmp_path / "run", start_from=str(trained / "bundle"), **{"network_def#width": 8})
+    tuned = train(new, tmp_path / "run", start_from=str(trained / "bundle"), small=False)
     assert monai_climat.load(tuned).vocabulary.words == monai_climat.load(trained).vocabulary.words
     assert torch.equal(*(weights(run)["generator.knowledge.rks"] for run in (tuned, trained)))
     assert json.loads((tuned / "metrics.json").read_text())["bleu_1"] > 0.7
@@ -150,7 +166,9 @@ def test_fine_tuning_keeps_the_vocabulary_and_knowledge_and_remembers_both_cohor
     with pytest.raises(SystemExit, match="trained or calibrated on"):
         use("evaluating", tuned / "bundle", unmarked, tmp_path / "out")
     with pytest.raises(SystemExit, match="trained or calibrated on"):
-        train(unmarked, tmp_path / "again", start_from=str(trained))
+        train(unmarked, tmp_path / "again", start_from=str(trained), small=False)
+    with pytest.raises(SystemExit, match="--start_from keeps what 'network_def' sets"):
+        train(new, tmp_path / "wider", start_from=str(trained))
 
 
 @pytest.mark.parametrize(
@@ -159,12 +177,35 @@ def test_fine_tuning_keeps_the_vocabulary_and_knowledge_and_remembers_both_cohor
         ({"knowlege": "pks"}, "Did you mean 'knowledge'"),
         ({"gid": "ema"}, "--gid cannot be 'ema'"),
         ({"start_from": "nowhere"}, "not a trained bundle"),
+        ({"vocab_size": 9}, "follows from the cohort"),
+        ({"network_def#widht": 9}, "widht"),
         ({"min_count": 999}, "lower --min_count"),
     ],
 )
 def test_bad_settings_stop_in_one_line(few, tmp_path, settings, message):
     with pytest.raises(SystemExit, match=message):
         train(few, tmp_path, **settings)
+
+
+def test_stock_parts_take_the_place_of_ours(few, tmp_path):
+    overlay = {
+        "preprocessing": {
+            "_target_": "Compose",
+            "transforms": [
+                {"_target_": "LoadImaged", "keys": "image", "ensure_channel_first": True},
+                {"_target_": "Resized", "keys": "image", "spatial_size": [32, 32]},
+                {"_target_": "ScaleIntensityd", "keys": "image"},
+            ],
+        },
+        "augmentation": {"_target_": "RandAffined", "keys": "image", "prob": 0.2, "translate_range": 2},
+        "loss_def": {"_target_": "torch.nn.CrossEntropyLoss"},
+    }
+    (tmp_path / "stock.json").write_text(json.dumps(overlay))
+    files = [CONFIG, CONFIG.replace("train.yaml", "stock_engines.yaml"), str(tmp_path / "stock.json")]
+    run = train(few, tmp_path / "run", config_file=files, max_epochs=2, **{"optimizer#lr": 0.004})
+    history = read(run / "history.csv").query("stage == 'teacher'")
+    assert history["val_loss"].is_monotonic_decreasing and 0.002 < history["lr"].max() <= 0.00405
+    assert json.loads((run / "config.json").read_text())["train"]["trainer"]["_target_"] == "SupervisedTrainer"
 
 
 def test_an_unreadable_image_is_found_before_training(few, tmp_path):

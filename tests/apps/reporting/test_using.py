@@ -22,6 +22,7 @@ def test_the_bundle_alone_reproduces_the_run_and_says_where_its_baselines_come_f
     alone = use("evaluating", shared, cohort, tmp_path / "alone")
     assert read(alone / "predictions.csv").equals(read(trained / "predictions.csv"))
     metrics = json.loads((alone / "metrics.json").read_text())
+    assert "could not be checked" in (alone / "summary.html").read_text()
     assert len(metrics["baselines"]) == 2 and "other half" in metrics["baseline_source"]
     assert "zygomorphic" not in read(alone / "baselines.csv")["nearest_image"].iloc[-1], "a study found its own report"
     beside = use("evaluating", trained / "bundle", cohort, tmp_path / "beside")
@@ -29,14 +30,14 @@ def test_the_bundle_alone_reproduces_the_run_and_says_where_its_baselines_come_f
 
 
 def test_another_models_run_is_not_taken_for_the_training_run(shared, brief, cohort, tmp_path):
-    with pytest.raises(SystemExit, match="Give the run that trained it"):
+    with pytest.raises(SystemExit, match="not the run that trained this model"):
         use("evaluating", shared, cohort, tmp_path / "out", training_run=str(brief))
 
 
-def test_people_seen_in_training_are_refused_under_any_id(shared, cohort, tmp_path):
+def test_people_seen_in_training_are_refused_under_any_id(shared, trained, cohort, tmp_path):
     table = rewritten(cohort, tmp_path / "t.csv", lambda t: t[170:190].assign(split="test", subject=range(20)))
     with pytest.raises(SystemExit, match="14 of the people"):
-        use("evaluating", shared, table, tmp_path / "out")
+        use("evaluating", shared, table, tmp_path / "out", training_run=str(trained))
 
 
 def test_missing_weights_are_never_replaced_by_untrained_ones(shared, cohort, tmp_path):
@@ -61,6 +62,15 @@ def test_inference_lists_what_it_cannot_answer_and_answers_the_rest(shared, trai
     assert answered["generated"].tolist() == read(trained / "predictions.csv")["generated"][3:].tolist()
     coloured = [np.ptp(Image.open(tmp_path / "out" / name), axis=2).any() for name in answered["overlay"]]
     assert not any(np.array(coloured) & ~label_findings(answered)) and np.mean(coloured) > 0.5
+
+
+def test_evaluating_refuses_the_images_that_inference_refuses_and_counts_them(shared, cohort, tmp_path):
+    Image.new("L", (64, 64)).save(tmp_path / "blank.png")
+    table = rewritten(cohort, tmp_path / "t.csv", lambda t: t.assign(image=[*t["image"][:-1], "blank.png"]))
+    with pytest.raises(SystemExit, match="1 row.s. were not answered"):
+        use("evaluating", shared, table, tmp_path / "out")
+    assert len(read(tmp_path / "out/predictions.csv")) == 36
+    assert "refused by the model" in (tmp_path / "out/summary.html").read_text()
 
 
 def label_findings(table):

@@ -1,0 +1,62 @@
+"""What a run takes over from the trained bundle that `start_from` or `classifiers_from` names."""
+
+from monai_climat.apps.bundle_io import read_training_settings
+from monai_climat.apps.given_config import GivenConfig
+from monai_climat.apps.reporting.defaults import encoder_options
+from monai_climat.apps.reporting.predictor import Reporter
+from monai_climat.apps.reporting.settings import ReportSettings
+from monai_climat.errors import UserError
+
+ENCODERS = ("classifier", "locator", "backbone")
+CLASSIFIER_SETTINGS = ("classifier", "locator", "image_size")
+GENERATOR_SETTINGS = ("backbone", "knowledge", "gating", "text_encoder", "adm", "outline", "min_count")
+CLASSIFIER_TRAINING = ("classifier_epochs", "classifier_learning_rate")
+
+
+def load_source(given: GivenConfig[ReportSettings]) -> Reporter | None:
+    """The trained model that this run builds on, if any. An override of what is kept from it is refused."""
+    settings = given.settings
+    if settings.start_from and settings.classifiers_from:
+        raise UserError("--start_from takes the classifiers too. Leave out --classifiers_from.")
+    if not (bundle := settings.start_from or settings.classifiers_from):
+        return None
+    source = Reporter.load(bundle, device="cpu")
+    if changed := _changes_to_what_is_kept(given, source):
+        option = "--start_from" if settings.start_from else "--classifiers_from"
+        raise UserError(f"{option} keeps what '{changed[0]}' sets, so that cannot change. Leave it out.")
+    return source
+
+
+def kept_values(settings: ReportSettings, source: Reporter) -> dict[str, object]:
+    """The values of top-level ids that the trained model fixes."""
+    definition = source.config.raw["network_def"]
+    kept = {name: definition[name] for name in ("classifier", "locator")}
+    if settings.start_from:
+        names = ("backbone", "knowledge", "gating", "adm", "vocab_size", "knowledge_width")
+        kept |= {name: definition[name] for name in names}
+        kept["outline_def"] = source.config.raw["inferer"]["outline"]
+        kept["outline"] = kept["outline_def"] is not None
+    return kept
+
+
+def kept_items(settings: ReportSettings, source: Reporter) -> dict[str, object]:
+    """The trained model's preprocessing and, for fine-tuning, its definition, in place of the config's."""
+    names = ["preprocessing", "network_def"] if settings.start_from else ["preprocessing"]
+    return {name: source.config.raw[name] for name in names}
+
+
+def _changes_to_what_is_kept(given: GivenConfig[ReportSettings], source: Reporter) -> list[str]:
+    settings = given.settings
+    trained = read_training_settings(source.found)
+    kept = [*CLASSIFIER_SETTINGS, *GENERATOR_SETTINGS] if settings.start_from else CLASSIFIER_SETTINGS
+    changed = []
+    for name in given.overridden.intersection(kept):
+        values = [getattr(settings, name), trained.get(name, "auto")]
+        if name in ENCODERS:
+            values = [encoder_options(value, pretrained=False) for value in values]
+        if values[0] != values[1]:
+            changed.append(name)
+    if settings.classifiers_from:
+        changed += given.overridden.intersection(CLASSIFIER_TRAINING)
+    items = ["preprocessing", "network_def"] if settings.start_from else ["preprocessing", "augmentation"]
+    return sorted(changed) + [name for name in items if given.changes(name)]
