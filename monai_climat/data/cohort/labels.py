@@ -41,7 +41,7 @@ def match_labels(
         return labels
 
     # Whole ticks make ties and the tolerance exact. The tracks lie on one axis, too far apart to reach each other.
-    tracks = cohort.tracks
+    tracks = cohort.series_ids
     time = cohort.visits["time"].to_numpy()
     since = np.minimum(time - time[np.searchsorted(tracks, tracks)], 1000)
     ticks = np.rint(since * TICKS_A_YEAR).astype(np.int64)

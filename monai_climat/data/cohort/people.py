@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from monai_climat.data.cohort.matching import comparable, matching_people
-from monai_climat.data.cohort.people_sketch import PeopleRecord  # noqa: F401
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.tables.cells import each, fold
 from monai_climat.data.tables.table import read_table

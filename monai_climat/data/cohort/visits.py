@@ -59,8 +59,6 @@ class Cohort:
         """For each visit, the number of the knee, eye or person that it follows. A series' visits are adjacent."""
         return self.visits.groupby(["subject", "side"], sort=False).ngroup().to_numpy()
 
-    tracks = series_ids
-
     def select(self, mask: ArrayLike) -> "Cohort":
         """The visits where a boolean mask is true."""
         return replace(self, visits=self.visits.loc[np.asarray(mask, dtype=bool)].reset_index(drop=True))
