@@ -24,7 +24,7 @@ def augment(batch: dict[str, Tensor], augmentation: Augmentation | None) -> dict
 def _apply(transform: Augmentation, images: Tensor) -> Tensor:
     if isinstance(transform, RandBatchAugmentd):
         return transform({"image": images})["image"]
-    if type(transform) is Compose:
+    if isinstance(transform, Compose) and type(transform) is Compose:  # not OneOf and the like
         for step in transform.transforms:
             images = _apply(step, images)
         return images

@@ -17,11 +17,11 @@ MODEL_INPUTS = ("image", "variables", "grades", "image_index", "features")
 
 def centre_crop(images: Images, image_shape: tuple[int, ...]) -> Images:
     """A batch of prepared images cut to a network's `image_shape`. They may be larger, to leave room for shifts."""
-    slices = []
+    slices = [slice(None), slice(None)]
     for side, wanted in zip(images.shape[2:], image_shape[1:], strict=True):
         start = max(side - wanted, 0) // 2
         slices.append(slice(start, start + wanted))
-    return images[(..., *slices)]
+    return images[tuple(slices)]
 
 
 class ForecastInferer(Inferer):

@@ -30,3 +30,29 @@ def test_automatic_precision_takes_bfloat16_only_where_it_is_faster(monkeypatch,
 def test_a_device_that_is_not_there_is_refused(name):
     with pytest.raises(UserError, match=name):
         choose_device(name)
+
+
+def test_a_kind_of_device_that_has_never_been_run_is_refused():
+    with pytest.raises(UserError, match="Unknown device 'mps'"):
+        choose_device("mps")
+
+
+@pytest.mark.parametrize(
+    ("capability", "built_for", "expected"),
+    [
+        ((8, 6), ["sm_75", "sm_80"], "cuda"),
+        ((6, 1), ["sm_75", "sm_80", "compute_90"], "cpu"),
+        ((12, 0), ["sm_80", "sm_90a"], "cpu"),
+        ((12, 0), ["sm_80", "compute_90"], "cuda"),
+    ],
+)
+def test_auto_takes_a_gpu_only_if_torch_has_kernels_for_it(monkeypatch, capability, built_for, expected):
+    answers = {"is_available": True, "device_count": 1, "get_device_capability": capability, "get_arch_list": built_for}
+    for name, answer in answers.items():
+        monkeypatch.setattr(torch.cuda, name, lambda *_, answer=answer: answer)
+    assert choose_device("auto").type == expected
+
+
+def test_without_torchs_private_test_for_bfloat16_the_cpu_uses_float32(monkeypatch):
+    monkeypatch.delattr(torch.cpu, "_is_avx512_bf16_supported")
+    assert choose_precision("auto", torch.device("cpu"), LARGE) == "float32"

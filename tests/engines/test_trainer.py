@@ -6,7 +6,7 @@ from torch import nn
 
 from monai_climat.engines import BatchLoader, FastEvaluator, FastTrainer, Objective, parameter_groups
 from monai_climat.errors import UserError
-from monai_climat.handlers import BestWeightsHandler, ResumeHandler
+from monai_climat.handlers import BestWeightsHandler, ProgressHandler, ResumeHandler
 
 X = np.random.default_rng(0).normal(size=(24, 4)).astype(np.float32)
 
@@ -124,3 +124,15 @@ def test_every_row_is_loaded_exactly_once_over_all_processes(monkeypatch, shuffl
         assert len(loader) == len(shares[-1]) and all(len(part) for part in shares[-1])
     assert sorted(np.concatenate([part for share in shares for part in share])) == list(range(rows))
     assert not shuffle or len({len(share) for share in shares}) == 1
+
+
+def test_threads_that_read_ahead_give_the_same_batches_in_the_same_order():
+    plain, ahead = (list(BatchLoader(Line(), 3, shuffle=True, workers=workers)) for workers in (0, 3))
+    torch.testing.assert_close(ahead, plain, atol=0, rtol=0)
+
+
+def test_after_the_first_steps_a_run_says_how_long_it_will_take(capsys):
+    trainer, _ = build()
+    ProgressHandler("fold1").attach(trainer)
+    trainer.run()
+    assert capsys.readouterr().err.count("fold1: 6 epochs will take about") == 1

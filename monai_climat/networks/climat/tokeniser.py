@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -28,7 +28,7 @@ class VisitTokeniser(nn.Module):
         backbone: str | nn.Module | None = "resnet18",
         pretrained: bool = True,
         backbone_weights: str | Path | None = None,
-        backbone_options: Mapping[str, object] | None = None,
+        backbone_options: Mapping[str, Any] | None = None,
         frozen: bool = False,
         spatial_dims: int = 2,
         in_channels: int = 1,
@@ -44,8 +44,9 @@ class VisitTokeniser(nn.Module):
             raise ValueError(f"image_size {image_size} must be one side, or {spatial_dims} as spatial_dims says")
         self.image_shape = (in_channels, *sides)
         self.frozen = frozen
+        self.encoder: nn.Module | None = backbone
         if isinstance(backbone, str):
-            backbone = make_encoder(
+            self.encoder = make_encoder(
                 backbone,
                 spatial_dims=spatial_dims,
                 in_channels=in_channels,
@@ -54,16 +55,15 @@ class VisitTokeniser(nn.Module):
                 image_size=sides,
                 **backbone_options or {},
             )
-        self.encoder = backbone
         self.context_width = context_width
         self.image_width = image_width or context_width
         self.grid: tuple[int, ...] = (0,)
         self.feature_channels = 0
-        if backbone is not None:
+        if self.encoder is not None:
             with torch.no_grad():
-                features = self._features(backbone.eval(), torch.zeros(1, *self.image_shape))
+                features = self._features(self.encoder.eval(), torch.zeros(1, *self.image_shape))
             if frozen:
-                backbone.requires_grad_(False)
+                self.encoder.requires_grad_(False)
             self.feature_channels = features.shape[1]
             self.grid = tuple(features.shape[2:])
             self.image_width = image_width or self.feature_channels
