@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --editable
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint test-package system-packages benchmarks
+.PHONY: demo test quick gpu-check lint test-package system-packages benchmarks
 
 demo: .venv/installed
 	$(BIN)/monai-climat demo --output_dir runs/demo
@@ -13,6 +13,20 @@ demo: .venv/installed
 test: export OMP_NUM_THREADS := 1
 test: export OPENBLAS_NUM_THREADS := 1
 test: lint system-packages test-package test-extras
+
+# The parts that train no bundle and start no browser, for use while editing.
+quick: export OMP_NUM_THREADS := 1
+quick: .venv/developing
+	$(BIN)/ruff check .
+	$(BIN)/pytest --numprocesses 2 tests/networks/climat tests/losses tests/calibration tests/data/cohort \
+		tests/data/tables tests/metrics/forecast tests/apps/forecasting/test_stored_bundle.py
+
+# Downloads no weights or data. The table goes to gpu-check.md.
+gpu-check: .venv/developing
+	$(BIN)/python -c "from monai_climat.engines.device import choose_device; choose_device('cuda')"
+	$(BIN)/pytest tests/engines tests/inferers
+	$(BIN)/python -m benchmarks knee_training alzheimer_training report_training knee_inference --device cuda \
+		> gpu-check.md; status=$$?; cat gpu-check.md; exit $$status
 
 lint: .venv/developing
 	$(BIN)/ruff check .

@@ -13,7 +13,6 @@ from benchmarks import paper_forecaster as paper
 from benchmarks.plain_shufflenet import PlainShuffleNet3D
 from monai_climat.networks import CLIMAT
 
-TARGET = 2.5
 SIZES = {"small": 12, "large": 36}
 
 
@@ -23,7 +22,6 @@ def prepare(folder: Path, size: str, device: str) -> None:
 
 def baseline(folder: Path, size: str, device: str) -> float:
     backbone = PlainShuffleNet3D()
-    backbone.out_channels = 976
     variables = [{"size": 1, "imaging": name in paper.MEASURES} for name in paper.BRAIN_VARIABLES]
     sizes = {"context_width": 256, "depths": (2, 2, 2), "mlp_width": 512, "dropout": 0.2}
     network = CLIMAT(3, 3, variables=variables, backbone=backbone, spatial_dims=3, image_size=160, **sizes)
@@ -43,5 +41,6 @@ def baseline(folder: Path, size: str, device: str) -> float:
     return paper.train_plainly(network, items, augmentation, 4, device)
 
 
-def ours(folder: Path, size: str, device: str) -> float:
-    return paper.train_bundle(folder, "alzheimer", device, batch_size=SIZES[size], accumulation_steps=SIZES[size] // 4)
+def ours(folder: Path, size: str, device: str, precision: str = "auto") -> float:
+    batch = {"batch_size": SIZES[size], "accumulation_steps": SIZES[size] // 4}
+    return paper.train_bundle(folder, "alzheimer", device, precision=precision, **batch)

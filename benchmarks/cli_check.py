@@ -12,9 +12,8 @@ import pandas as pd
 from benchmarks.cli_help import PROGRAM, baseline, seconds
 from monai_climat.data.tables.table import write_table
 
-__all__ = ["TARGET", "baseline", "ours", "prepare"]
+__all__ = ["baseline", "ours", "prepare"]
 
-TARGET = 3.0
 PEOPLE = {"small": 200, "large": 5000}
 
 

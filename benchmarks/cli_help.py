@@ -9,7 +9,6 @@ import sysconfig
 import time
 from pathlib import Path
 
-TARGET = 3.0
 PROGRAM = Path(sysconfig.get_path("scripts"), "monai-climat")
 
 

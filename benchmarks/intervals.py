@@ -17,7 +17,6 @@ from monai_climat.data.tables.table import write_table
 from monai_climat.metrics.compare.run_results import read_predictions
 from monai_climat.metrics.forecast.scores import score_forecasts
 
-TARGET = 20.0
 RESAMPLES = 1000
 SIZES = {"small": (600, 3), "large": (9000, 5)}
 

@@ -11,7 +11,6 @@ from monai import transforms as T
 
 from benchmarks import paper_forecaster as paper
 
-TARGET = 3.5
 SIZES = {"small": (256, 128), "large": (630, 90)}
 
 
