@@ -28,6 +28,10 @@ MAX_LINE_BYTES = 4 * 1024**2
 Rows = Generator[tuple[int, list[str]], None, None]
 
 
+class MissingColumnError(UserError):
+    """No header with the expected columns was found."""
+
+
 def column_name(header: object) -> str:
     """A header as it is compared: lower case, with single spaces and composed accents."""
     return " ".join(unicodedata.normalize("NFC", str(header)).replace("\ufeff", "").lower().split())
@@ -134,7 +138,7 @@ def _headers(path: Path, readings: dict[str, list[list[str]]], wanted: set[str])
             "Save it as CSV, in R with write.csv(table, file, row.names = FALSE)."
         )
     missing = ", ".join(f"'{name}'" for name in sorted(wanted.difference(nearest)))
-    raise UserError(
+    raise MissingColumnError(
         f"{path} has no column {missing}. Its header seems to be: {', '.join(nearest)[:300]!r}. "
         "Rename or add the column."
     )

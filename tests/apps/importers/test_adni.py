@@ -182,3 +182,28 @@ def test_an_unknown_layout_says_what_was_looked_for_and_found(tmp_path):
     error = run_import("adni", write(tmp_path / "export.csv", merged_rows()).parent, tmp_path / "out").error
     assert "Looked for ADNIMERGE.csv, TADPOLE_D1_D2.csv or All_Subjects_DXSUM" in error
     assert "found 1 other file(s), such as export.csv" in error
+
+
+def test_tables_with_only_rid_or_viscode_are_joined_and_one_without_keys_is_left_out(separate, tmp_path):
+    folder = made_up_adni.write_separate(tmp_path / "download")
+
+    def change(name, edit):
+        (path,) = folder.glob(f"*_{name}_*")
+        edit(pd.read_csv(path, dtype=str)).to_csv(path, index=False)
+
+    for name in ("MMSE", "PTDEMOG", "APOERES"):
+        change(name, lambda table: table.assign(RID=table["PTID"].str[-4:]).drop(columns="PTID"))
+    change("ADAS", lambda table: table.drop(columns="VISCODE").rename(columns={"VISCODE2": "VISCODE"}))
+    change("FAQ", lambda table: table.drop(columns="PTID"))
+    change("MOCA", lambda table: table.drop(columns=["VISCODE", "VISCODE2"]))
+    result = run_import("adni", folder, tmp_path / "out")
+    assert result.rows == [row | {"faq": "", "moca": ""} for row in separate.rows]
+    assert "cannot be joined" in reasons(result, "FAQ") and "no column 'viscode2'" in reasons(result, "MOCA")
+
+
+@pytest.mark.parametrize("name", ["DXSUM_PDXCONV_ADNIALL", "DXSUM_PDXCONV_12Oct2023", "All_DXSUM_PDXCONV_ADNIALL"])
+def test_the_older_diagnosis_table_has_a_column_for_each_phase(tmp_path, name):
+    cells = [{"DXCURREN": 1}, {"DXCURREN": -4, "DXCHANGE": 4}, {"DXCHANGE": 5}, {"DXCHANGE": 9}, {"DIAGNOSIS": 2}]
+    rows = [{"PTID": ANN, "VISCODE2": f"m{12 * year}"} | cell for year, cell in enumerate(cells)]
+    result = run_import("adni", write(tmp_path / f"{name}.csv", rows), tmp_path / "out")
+    assert values(result, "diagnosis") == ["CN", "MCI", "AD", "CN", "MCI"]

@@ -1,7 +1,7 @@
 """ADNI's table names, and the meaning of their cells, in ADNIMERGE's terms."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +14,8 @@ from monai_climat.apps.importers.source_table import SourceTable
 from monai_climat.data.cohort.dates import read_days
 from monai_climat.data.imported import Ledger
 from monai_climat.data.problems import raise_problems
-from monai_climat.data.tables.cells import NUMBER, label, plain_numbers, why_no_number
+from monai_climat.data.tables.cells import NUMBER, TEXT, each, label, plain_numbers, why_no_number
+from monai_climat.data.tables.files import MissingColumnError
 from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
 
@@ -35,13 +36,15 @@ CATEGORIES = {  # in the order of the separate tables' codes, from 1
 VARIABLES = [*CATEGORIES, *NUMBERS]
 
 DIAGNOSES = {"1": "CN", "cn": "CN", "nl": "CN", "2": "MCI", "mci": "MCI", "3": "AD", "ad": "AD", "dementia": "AD"}
+# DXCHANGE of ADNI GO and 2, as the code of the current diagnosis: 4 is "NL to MCI", 9 is "dementia to NL".
+CHANGES = {"4": "2", "5": "3", "6": "3", "7": "1", "8": "2", "9": "1"}
 MISSING_CODES = ("-1", "-4", "unknown")
 
 
 def find_table(download: Download, name: str) -> Path | None:
     """The newest of the files like `NAME.csv` and `All_Subjects_NAME_01Jan2025.csv`."""
     release = r"(?:_\d\d_\d\d_\d\d)?"
-    downloaded = r"(?:_(\d{1,2}[a-z]{3}\d{4}|[\d_-]{8,10}))?"
+    downloaded = r"(?:(?:_downloaded)?_(\d{1,2}[a-z]{3}\d{4}|[\d_-]{8,10}))?"
     copies = download.named(rf"(?:.*_)?{name}{release}{downloaded}(?: ?\(\d\))?\.(?:csv|xlsx)")
 
     def newest_first(path: Path) -> int:
@@ -53,9 +56,25 @@ def find_table(download: Download, name: str) -> Path | None:
     return download.best_copy(copies, newest_first)
 
 
-def read_adni_table(path: Path, expected: list[str], wanted: Collection[str], ledger: Ledger) -> SourceTable:
-    """The expected and wanted columns, however R or TADPOLE names them, of the rows that have a PTID."""
-    cells = read_table(path, expected=["ptid", *expected])
+def read_adni_table(
+    path: Path, expected: list[str], wanted: Collection[str], ledger: Ledger, ptids: Mapping[str, str] | None = None
+) -> SourceTable:
+    """Some columns of a table, however R or TADPOLE names them, for the rows whose person is known.
+
+    Args:
+        path: the table.
+        expected: the columns that it must have.
+        wanted: further columns, which it may lack.
+        ledger: where rows without a person are recorded.
+        ptids: the PTID of each RID, with which a table needs no PTID of its own.
+    """
+    try:
+        cells = read_table(path, expected=["ptid", *expected])
+    except MissingColumnError:
+        if not ptids:
+            raise
+        cells = read_table(path, expected=["rid", *expected])
+        cells["ptid"] = pd.Series(each(cells["rid"], lambda rid: ptids.get(label(rid))), cells.index, TEXT)
     known = {letters(name): name for name in ("ptid", *expected, *wanted)}
     plain = {name: letters(name.removesuffix("_upennbiomk9_04_19_17")) for name in cells}
     names = {name: known[plain[name]] for name in cells if plain[name] in known}
@@ -64,7 +83,7 @@ def read_adni_table(path: Path, expected: list[str], wanted: Collection[str], le
     table = SourceTable(path, plain_numbers(cells, [name for name in cells if "date" not in name]))
     ledger.count(f"rows found in {path.name}", len(cells))
     table.cells["ptid"] = table.convert("ptid", _subject, dtype=object)
-    ledger.drop("rows", table.places()[table.cells["ptid"].isna()], "the PTID is blank")
+    ledger.drop("rows", table.places()[table.cells["ptid"].isna()], "the PTID is blank, or the RID is not in DXSUM")
     return SourceTable(path, table.cells.dropna(subset="ptid"))
 
 
@@ -104,6 +123,8 @@ def categories(table: SourceTable, column: str) -> pd.Series:
 def diagnoses(table: SourceTable, column: str, ledger: Ledger) -> pd.Series:
     """CN, MCI or AD. Of a transition such as `NL to MCI`, the state after "to" is the current one."""
     states = table.convert(column, lambda text: label(text).rpartition(" to ")[2], dtype=object)
+    if column == "dxchange":
+        states = states.replace(CHANGES)
     unknown = states.notna() & ~states.isin([*DIAGNOSES, *MISSING_CODES])
     for value, places in table.places()[unknown].groupby(table.cells[column][unknown]):
         ledger.drop("diagnoses", places, f"{value[:40]!r} is not CN, NL, MCI, Dementia, AD, 1, 2 or 3")

@@ -1,8 +1,9 @@
-"""The separate tables of newer downloads, joined on PTID and VISCODE2, with ADNIMERGE's variables derived from them."""
+"""The separate tables of newer downloads, joined on person and visit, with ADNIMERGE's variables derived from them."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial, reduce
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,12 @@ from monai_climat.apps.importers.download import Download
 from monai_climat.apps.importers.source_table import SourceTable
 from monai_climat.data.imported import Ledger
 from monai_climat.data.tables.cells import label
+from monai_climat.data.tables.files import MissingColumnError
 from monai_climat.errors import UserError
+
+DXSUM = "DXSUM(?:_PDXCONV)?(?:_ADNIALL)?"
+DIAGNOSIS_COLUMNS = ["diagnosis", "dxcurren", "dxchange"]  # Older downloads have one for each phase of the study.
+VISIT_CODES = ["viscode2", "viscode"]
 
 ECOG_ITEMS = {
     "mem": [f"memory{n}" for n in range(1, 9)],
@@ -77,31 +83,47 @@ FREESURFER = {
 
 
 def read_separate(download: Download) -> pd.DataFrame | None:
-    """The visits of the people in DXSUM, or None without that table. Any other may be absent."""
+    """The visits of the people in DXSUM, or None without that table. Any other may be absent, or lack its keys."""
     ledger = download.ledger
-    if (dxsum := find_table(download, "DXSUM")) is None:
+    dxsum = find_table(download, DXSUM)
+    if dxsum is None:
         return None
-    table = read_adni_table(dxsum, ["viscode2", "diagnosis"], DATES, ledger)
+    table = read_adni_table(dxsum, ["viscode2"], [*DATES, *DIAGNOSIS_COLUMNS], ledger)
     people = set(table.cells["ptid"])
-    parts = [_visits(visit_rows(table, "viscode2").assign(diagnosis=diagnoses(table, "diagnosis", ledger)), ledger)]
+    ptids = {label(ptid.rpartition("_")[2]): ptid for ptid in people}  # A PTID ends in the person's RID.
+    parts = [_visits(visit_rows(table, "viscode2").assign(diagnosis=_diagnoses(table, ledger)), ledger)]
 
-    def found(name: str) -> Path | None:
-        if (path := find_table(download, name)) is None:
+    def optional(name: str, read: Callable[[Path, Ledger, Mapping[str, str]], pd.DataFrame]) -> pd.DataFrame | None:
+        path = find_table(download, name)
+        if path is None:
             ledger.drop("tables", [name], "not found, so their variables are blank")
-        return path
+            return None
+        try:
+            return read(path, ledger, ptids)
+        except MissingColumnError as error:
+            ledger.drop("tables", [name], "cannot be joined, so their variables are blank", detail=str(error))
+            return None
 
     versions = {match[1].upper() for match in download.named(r"(?:.*_)?(UCSFFSX[0-9A-Z]*(?:_ADNI1_3T)?).*").values()}
-    for name, recipes in (TABLES | dict.fromkeys(sorted(versions, reverse=True) or ["UCSFFSX"], FREESURFER)).items():
-        if path := found(name):
-            rows = _read_variables(path, recipes, ledger)
+    newest_first = sorted(versions, reverse=True) or ["UCSFFSX"]
+    for name, recipes in (TABLES | dict.fromkeys(newest_first, FREESURFER)).items():
+        rows = optional(name, partial(_read_variables, recipes))
+        if rows is not None:
             ledger.drop("rows", rows["item"][~rows["subject"].isin(people)], "this person is not in DXSUM")
             parts.append(_visits(rows[rows["subject"].isin(people)], ledger))
-    # Among tables the first has the say, on the date too; a screening date counts only where there is no other.
+    # Among tables the first has the say, on the date too. A screening date counts only where there is no other.
     visits = pd.concat(parts).sort_values("secondary", kind="stable").groupby(KEY, as_index=False).first()
-    for name, read in (("PTDEMOG", _read_demographics), ("APOERES", _read_genotypes)):
-        if path := found(name):
-            visits = visits.merge(read(path, ledger), left_on="subject", right_index=True, how="left")
+    for facts in (optional("PTDEMOG", _read_demographics), optional("APOERES", _read_genotypes)):
+        if facts is not None:
+            visits = visits.merge(facts, left_on="subject", right_index=True, how="left")
     return visits.assign(site=visits["subject"].str[:3].map(label))
+
+
+def _diagnoses(table: SourceTable, ledger: Ledger) -> pd.Series:
+    columns = [diagnoses(table, name, ledger) for name in DIAGNOSIS_COLUMNS if name in table]
+    if not columns:
+        raise UserError(f"{table.path} has no column DIAGNOSIS, DXCURREN or DXCHANGE. Use it as it was downloaded.")
+    return reduce(pd.Series.fillna, columns)
 
 
 def _visits(rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
@@ -110,10 +132,14 @@ def _visits(rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
     return fold_rows(rows.dropna(subset="month"), KEY, ledger)
 
 
-def _read_variables(path: Path, recipes: dict[str, Recipe], ledger: Ledger) -> pd.DataFrame:
-    wanted = {*DATES, "overallqc", *recipes, *(column for recipe in recipes.values() for column in recipe.columns)}
-    table = read_adni_table(path, ["viscode2"], wanted, ledger)
-    rows = visit_rows(table, "viscode2")
+def _read_variables(recipes: dict[str, Recipe], path: Path, ledger: Ledger, ptids: Mapping[str, str]) -> pd.DataFrame:
+    sources = [column for recipe in recipes.values() for column in recipe.columns]
+    table = read_adni_table(path, [], {*DATES, *VISIT_CODES, "overallqc", *recipes, *sources}, ledger, ptids)
+    # Tables of ADNI1 alone have only VISCODE, which in that phase names months as VISCODE2 does.
+    code_column = next((name for name in VISIT_CODES if name in table), None)
+    if code_column is None:
+        raise MissingColumnError(f"{path} has no column 'viscode2' or 'viscode'.")
+    rows = visit_rows(table, code_column)
     for name, recipe in recipes.items():
         missing = [column for column in recipe.columns if column not in table]
         rows[name] = numbers(table, name)
@@ -132,10 +158,10 @@ def _note_absent(table: SourceTable, name: str, columns: list[str], ledger: Ledg
     ledger.drop("columns", [f"{table.path.name} {name}"], reason, detail=f"looked for {', '.join(columns).upper()}")
 
 
-def _read_demographics(path: Path, ledger: Ledger) -> pd.DataFrame:
+def _read_demographics(path: Path, ledger: Ledger, ptids: Mapping[str, str]) -> pd.DataFrame:
     """Each person's earliest answers, as in ADNIMERGE. Birth is the middle of its month, or else of its year."""
     wanted = [*DATES, *CATEGORIES, "pteducat", "ptdob", "ptdobyy", "ptdobmm", "viscode2"]
-    table = read_adni_table(path, ["ptgender"], wanted, ledger)
+    table = read_adni_table(path, ["ptgender"], wanted, ledger, ptids)
     year = table.convert("ptdobyy", _year)
     year = year.fillna(SourceTable(path, table.cells[year.isna()]).convert("ptdob", _year))
     month = numbers(table, "ptdobmm").fillna(table.convert("ptdob", _month_of_birth))
@@ -161,7 +187,7 @@ def _month_of_birth(text: str) -> float:
     return float(match[1] or match[2]) if match else np.nan
 
 
-def _read_genotypes(path: Path, ledger: Ledger) -> pd.DataFrame:
+def _read_genotypes(path: Path, ledger: Ledger, ptids: Mapping[str, str]) -> pd.DataFrame:
     """The number of e4 alleles, from GENOTYPE (`3/4`) or from APGEN1 and APGEN2."""
 
     def count(text: str) -> float:
@@ -174,7 +200,7 @@ def _read_genotypes(path: Path, ledger: Ledger) -> pd.DataFrame:
             )
         return text.count("4")
 
-    table = read_adni_table(path, [], ("genotype", "apgen1", "apgen2"), ledger)
+    table = read_adni_table(path, [], ("genotype", "apgen1", "apgen2"), ledger, ptids)
     if "genotype" not in table and "apgen1" not in table:
         _note_absent(table, "apoe4", ["genotype", "apgen1", "apgen2"], ledger)
     alleles = pd.concat([numbers(table, "apgen1"), numbers(table, "apgen2")], axis="columns")
