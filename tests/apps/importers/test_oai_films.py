@@ -36,7 +36,7 @@ def test_exactly_these_knees_get_an_image(result):
         *("9000001 L 0.0", "9000001 L 1.0", "9000001 R 0.0", "9000001 R 1.0", "9000001 R 2.0"),
         *("9000002 L 1.0", "9000004 L 0.0"),
     ]
-    assert len(result.rows) == 29
+    assert len(result.rows) == 22
     assert values(result, "image", subject="9000004")[0].endswith("download/cut/9000004_00_L.png")
     assert len(list(result.folder.glob("contact_sheets/*.png"))) == 1
 

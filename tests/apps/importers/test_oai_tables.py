@@ -25,25 +25,18 @@ subject,side,time,image,site,kl,jsl,jsm,osfl,osfm,ostl,ostm,age,sex,bmi,womac,in
 9000001,R,6.0,,A,3,0,2,,,,,67.0,M,29.0,70.0,1,1
 9000002,L,0.0,,B,4,0,3,,,,,70.0,F,31.2,12.5,,0
 9000002,L,1.0,,B,4,0,3,,,,,71.0,F,31.0,14.0,,0
-9000002,L,2.0,,B,TKR,,,,,,,72.0,F,,,,
-9000002,L,6.0,,B,TKR,,,,,,,76.0,F,,,,
+9000002,L,1.3689,,B,TKR,,,,,,,,F,,,,
 9000002,R,0.0,,B,3,0,2,,,,,70.0,F,31.2,40.0,0,0
-9000002,R,1.0,,B,TKR,,,,,,,71.0,F,31.0,9.0,0,1
-9000002,R,2.0,,B,TKR,,,,,,,72.0,F,,,,1
-9000002,R,6.0,,B,TKR,,,,,,,76.0,F,,,,1
+9000002,R,1.0,,B,TKR,,,,,,,,F,,,,
 9000003,L,0.0,,C,3,2,0,,,,,,M,,,,
 9000003,L,1.0,,C,,,,,,,,,M,,,,
-9000003,L,6.0,,C,TKR,,,,,,,,M,,,,
+9000003,L,4.0,,C,TKR,,,,,,,,M,,,,
 9000003,R,0.0,,C,TKR,,,,,,,,M,,,,
-9000003,R,1.0,,C,TKR,,,,,,,,M,,,,
-9000003,R,2.0,,C,TKR,,,,,,,,M,,,,
-9000003,R,6.0,,C,TKR,,,,,,,,M,,,,
 9000004,L,0.0,,D,4,0,3,,,,,,F,,,,
 9000004,L,2.0,,D,TKR,,,,,,,,F,,,,
-9000004,L,6.0,,D,TKR,,,,,,,,F,,,,
 9000004,R,0.0,,D,4,0,3,,,,,,F,,,,
 9000004,R,2.0,,D,4,0,3,,,,,,F,,,,
-9000004,R,6.0,,D,TKR,,,,,,,,F,,,,
+9000004,R,2.0027,,D,TKR,,,,,,,,F,,,,
 """
 FIRST_READINGS = "Semi-Quant Scoring_ASCII/kxr_sq_bu00.txt"
 
@@ -66,7 +59,7 @@ def edit(path, old, new):
 
 def test_every_value_of_the_table(result):
     assert (result.folder / "visits.csv").read_text() == EXPECTED
-    assert len(read_cohort(result.folder / "visits.csv")) == 29
+    assert len(read_cohort(result.folder / "visits.csv")) == 22
 
 
 def test_sas_tables_give_the_same_table(tmp_path):
@@ -108,7 +101,26 @@ def test_what_is_left_out_is_listed_with_its_reason(result):
     assert reasons(result, "9000001 R month 0, kxr_sq_bu00.txt row 2").startswith("another project's reading")
     assert reasons(result, "9000004 L month 24") == "the knee had been replaced by then"
     assert {"item": "9000001 L", "reason": "not confirmed"} in result.dropped
-    assert {"item": "9000001 R", "reason": "after the last visit with readings"} in result.dropped
+    assert {"item": "9000001 R", "reason": "after the last contact in the download"} in result.dropped
+
+
+def test_the_last_contact_is_a_row_without_grades(download, tmp_path):
+    header = ["ID", "V99RNTCNT", "V99ERKRPCF", "V99ERKDAYS", "V99ELKRPCF"]
+    rows = [["9000001", "11: 108-month", 3, 3000, "."], ["9000004", 7, ".", ".", "."]]
+    made_up_oai.write(download / "General_ASCII/OUTCOMES99", header, rows)
+    answers = [["9000002", 75, *["."] * 7], ["9000003", *["."] * 8]]
+    made_up_oai.write(download / "AllClinical06", made_up_oai.clinical_header("06"), answers)
+    result = run_import("oai", download, tmp_path / "out")
+    last_rows = {(row["subject"][-1], row["side"]): (row["time"], row["kl"]) for row in result.rows}
+    assert last_rows == {
+        ("1", "L"): ("9.0", ""),
+        ("1", "R"): ("8.2136", "TKR"),  # 3,000 days
+        ("2", "L"): ("4.0", ""),
+        ("2", "R"): ("1.0", "TKR"),
+        ("3", "L"): ("1.0", ""),
+        ("4", "L"): ("5.0", ""),
+        ("4", "R"): ("5.0", ""),
+    }
 
 
 def test_the_counts_add_up(download, tmp_path):
@@ -125,12 +137,12 @@ def test_the_counts_add_up(download, tmp_path):
 
 def test_projects_can_be_chosen(download, tmp_path):
     result = run_import("oai", download, tmp_path / "out", "--projects", "37,15")
-    assert values(result, "kl", subject="9000001") == ["0", "", "1", "3", "1", "2", "3"]
+    assert values(result, "kl", subject="9000001") == ["0", "", "1", "", "3", "1", "2", "3"]
 
 
 def test_the_readings_alone_are_enough(download, tmp_path):
     result = run_import("oai", download / "Semi-Quant Scoring_ASCII", tmp_path / "out")
-    assert values(result, "kl site age", subject="9000002", side="R") == ["3,,", "TKR,,", "TKR,,", "TKR,,"]
+    assert values(result, "kl site age", subject="9000002", side="R") == ["3,,", "TKR,,"]
     assert "only .P marks a replacement" in reasons(result, "Outcomes99")
 
 

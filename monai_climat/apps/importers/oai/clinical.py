@@ -1,5 +1,6 @@
 """Site, sex and the variables that change from visit to visit."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import pandas as pd
@@ -22,18 +23,24 @@ def read_people(path: Path | None) -> pd.DataFrame:
     return pd.DataFrame({"subject": table.cells["id"], "site": site, "sex": sex})
 
 
-def read_variables(files: dict[int, Path], visits: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
+def read_answers(files: dict[int, Path], imaged_months: Collection[int], ledger: Ledger) -> pd.DataFrame:
+    """Subject, side, months and the variables as they were answered, at every contact with or without films."""
+    if not files:
+        return pd.DataFrame(columns=[*VISIT, *VARIABLES]).astype(dict.fromkeys(["months", *VARIABLES], float))
+    return pd.concat(
+        [
+            _read_contact(code, path, ledger if months_of(code) in imaged_months else None)
+            for code, path in files.items()
+        ]
+    )
+
+
+def variables_at(visits: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     """The variables for each row of `visits`, from what was known by then.
 
     Injury and surgery mean "ever": 1 from the first yes on, which may come from a contact without a film; 0 where the
     answers at baseline and at this visit are both no; otherwise blank. A blank age advances from the baseline's.
     """
-    if not files:
-        return pd.DataFrame(index=visits.index, columns=VARIABLES, dtype=float)
-    imaged = set(visits["months"])
-    answers = pd.concat(
-        [_read_contact(code, path, ledger if months_of(code) in imaged else None) for code, path in files.items()]
-    )
     now = visits[VISIT].merge(answers, on=VISIT, how="left")
     baseline = visits[KNEE].merge(answers[answers["months"] == 0], on=KNEE, how="left")
     now["age"] = now["age"].fillna(baseline["age"] + now["months"] / 12)
