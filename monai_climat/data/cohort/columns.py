@@ -1,13 +1,15 @@
-"""From the settings `targets`, `variables`, `classes` and `merge` to the columns of a cohort."""
+"""From the settings `targets`, `variables`, `classes`, `merge` and `final_grades` to the columns of a cohort."""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+from monai_climat.data.cohort.final_states import is_final, names_of
+from monai_climat.data.cohort.follow_up import STATUS
 from monai_climat.data.cohort.variables import Variable
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.problems import Problem, as_argument
-from monai_climat.data.tables.cells import as_text, label
+from monai_climat.data.tables.cells import as_text, label, usual_spellings
 from monai_climat.data.tables.files import column_name
 from monai_climat.errors import UserError, suggest
 
@@ -15,6 +17,7 @@ USUAL_TARGETS = ("grade", "kl", "diagnosis", "dx", "stage")
 
 Names: TypeAlias = Sequence[str] | str
 Grade: TypeAlias = str | int | float
+FinalGrades: TypeAlias = Grade | Sequence[Grade] | Mapping[str, Grade | Sequence[Grade]] | None
 
 # How a table with a row for each person marks the visit in a column's name: grade_0, grade.m12, v01_grade.
 _VISIT_MARK = r"(?:(?:v|t|m|y|w|visit|month|year|wave|fu)?[ _.]?\d+(?:m|y)?|bl|baseline)"
@@ -48,6 +51,25 @@ def merged_grades(merge: Mapping[str, Mapping[Grade, Grade]], targets: list[str]
         for column, names in merge.items()
         if column_name(column) in targets
     }
+
+
+def named_final_grades(cohort: Cohort, final_grades: FinalGrades, targets: list[str]) -> dict[str, list[str]]:
+    """The setting `final_grades` as labels, for each target. A name that the table never uses is refused."""
+    if isinstance(final_grades, Mapping):
+        given = {column_name(column): names for column, names in final_grades.items()}
+        _require(cohort, list(given), "--final_grades", targets)
+    else:
+        given = dict.fromkeys(targets, [] if final_grades is None else final_grades)
+    named = {}
+    for target in targets:
+        names = given.get(target, [])
+        named[target] = [label(as_text(name)) for name in (names if isinstance(names, list | tuple) else [names])]
+
+    used = usual_spellings(cohort.visits.filter([*targets, STATUS]).melt(value_name=" cell")[" cell"])
+    for name in sorted(set().union(*named.values())):
+        if not is_final(name) and not any(name in names_of(grade) for grade in used):
+            raise UserError(f"No row of {cohort.name} has the grade '{name}' of --final_grades. {suggest(name, used)}")
+    return named
 
 
 def choose_variables(

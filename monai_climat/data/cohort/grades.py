@@ -4,10 +4,13 @@ import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
+import pandas as pd
 
+from monai_climat.data.cohort.final_states import final_order, is_final
+from monai_climat.data.cohort.follow_up import STATUS
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.problems import Problem, as_argument, at_rows
-from monai_climat.data.tables.cells import NUMBER, each, holds_numbers, label, usual_spellings
+from monai_climat.data.tables.cells import NUMBER, code_and_words, each, holds_numbers, label, usual_spellings
 
 MAX_CLASSES = 32
 
@@ -21,38 +24,32 @@ SCALES = (
     "0, i, ia, ib, ii, iia, iib, iii, iiia, iiib, iiic, iv, v, vi",
     "no|n|false|absent|negative|normal|unchecked, yes|y|true|present|positive|abnormal|checked",
 )
-FINAL = frozenset({"tkr", "tka", "thr", "replaced", "dead", "death", "died"})
-ACRONYM = re.compile(r"cn|nl|nc|smc|[el]?mci|ad|tk[ra]|thr|[iv]+")
+ACRONYM = re.compile(r"cn|nl|nc|smc|[el]?mci|ad|t[kh][ra]|tjr|ukr|[iv]+")
 
 _RANKS = [{name: rank for rank, step in enumerate(scale.split(", ")) for name in step.split("|")} for scale in SCALES]
 _NUMBERED = re.compile(r"([^\d<>=≤≥+.-]*)(\d+)(?: ?[-–] ?\d+)?([a-c]?)")
-# A code with its value label, as statistics programs export it: "2: mild", "2. mild", "[2] mild" or "mild (2)".
-_CODE = r"(?P<code>-?\d+(?:\.\d+)?)"
-_LABELLED = (
-    re.compile(rf"[\[(]?{_CODE}(?: ?[\]):.,=–-] ?| )(?P<words>[^\W\d].*)"),
-    re.compile(rf"(?P<words>[^\W\d].*) \({_CODE}\)"),
-)
 _CUSTOMARY_CODE = re.compile(r"7+|8+|9+[5-8]?")
 _NO_ANSWER = re.compile(r"unknown|missing|refused|don'?t know|unreadable|ungradable|not (done|applicable|assessed)")
 
 
-def order_grades(labels: Collection[str]) -> list[str] | None:
+def order_grades(labels: Collection[str], final_grades: Collection[str] = ()) -> list[str] | None:
     """Sort grades from best to worst, or return None where their order is not evident.
 
-    Numbers sort by value, and so do `2: mild`, `stage 2` and `3a`. Words sort by a known scale. A final state such as
-    `tkr` comes last.
+    Numbers sort by value, and so do `2: mild`, `stage 2` and `3a`. Words sort by a known scale. Final states such as
+    `tkr` come last.
 
     Args:
         labels: the grades, in the form that `cells.label` gives.
+        final_grades: the user's own final states, in the same form.
 
     Example:
         >>> order_grades(["tkr", "10", "2"]), order_grades(["ad", "cn", "mci"]), order_grades(["wet", "dry"])
         (['2', '10', 'tkr'], ['cn', 'mci', 'ad'], None)
     """
-    final = [name for name in labels if name in FINAL]
-    names = [name for name in labels if name not in FINAL]
-    if len(final) > 1:
-        return None
+    final = sorted((name for name in labels if is_final(name, final_grades)), key=final_order)
+    names = [name for name in labels if name not in final]
+    if len(names) == 1:
+        return names + final
     codes = {name: code_and_words(name)[0] for name in names}
     if len({code for code in codes.values() if not np.isnan(code)}) == len(names):
         return sorted(names, key=codes.__getitem__) + final
@@ -65,35 +62,38 @@ def order_grades(labels: Collection[str]) -> list[str] | None:
     return None
 
 
-def code_and_words(name: str) -> tuple[float, str]:
-    """A grade's number and its words, such as (2.0, "mild") for `2: mild`. The number is NaN if it has none."""
-    if NUMBER.fullmatch(name):
-        return float(name), ""
-    for pattern in _LABELLED:
-        if match := pattern.fullmatch(name):
-            return float(match["code"]), match["words"]
-    return np.nan, name
+def target_cells(cohort: Cohort, target: str, final_grades: Collection[str]) -> pd.Series:
+    """A target's cells, with the final state in each row that was added for the end of follow-up."""
+    cells = cohort.visits.reindex(columns=[target, STATUS]).astype(object)
+    ended = each(cells[STATUS], lambda text: is_final(label(text), final_grades), missing=False, dtype=bool)
+    return cells[target].mask(ended, cells[STATUS])
 
 
 def fit_classes(
-    cohort: Cohort, target: str, listed: list[str] | None, merge: Mapping[str, str]
+    cohort: Cohort, target: str, listed: list[str] | None, merge: Mapping[str, str], final_grades: Collection[str]
 ) -> tuple[list[str], list[Problem]]:
     """A target's classes from best to worst, and its problems. There are no classes if it cannot be a target.
 
     Args:
         cohort: the visits to learn the classes from.
         target: the column of grades.
-        listed: the grades in order, if the user has listed them.
+        listed: the grades in order, if the user has listed them. Final states need not be among them.
         merge: new names for some grades.
+        final_grades: the user's own final states, as labels.
     """
-    cells = cohort.visits[target]
+    cells = target_cells(cohort, target, final_grades)
     spellings = usual_spellings(cells)
     spellings.update({name: name.upper() for name in spellings if ACRONYM.fullmatch(name)})
-    order = order_grades(spellings)
+    final = order_grades([name for name in spellings if is_final(name, final_grades)], final_grades) or []
+    order = order_grades(spellings, final_grades)
     if order is None and holds_numbers(cells):  # The stray words are then reported row by row, as unknown grades.
-        order = order_grades([name for name in spellings if NUMBER.fullmatch(name) or name in FINAL]) or None
-    names = listed or [spellings[name] for name in order or []]
-    classes = list(dict.fromkeys(merge.get(label(name), name) for name in names))
+        order = order_grades({*filter(NUMBER.fullmatch, spellings), *final}, final_grades) or None
+    names = [*listed, *map(spellings.__getitem__, final)] if listed else [spellings[name] for name in order or []]
+    unique: dict[str, str] = {}
+    for name in names:
+        merged = merge.get(label(name), name)
+        unique.setdefault(label(merged), merged)
+    classes = sorted(unique.values(), key=lambda name: is_final(label(name), final_grades))
     if listed is None and len(spellings) > MAX_CLASSES:
         message = f"with {len(spellings):,} different values this is no column of grades."
         remedy = "Cut it into a few ordered grades, or list them all in --classes."
@@ -105,8 +105,12 @@ def fit_classes(
         found = f"only the grade {classes[0]}" if spellings else "no grade"
         message = f"outside the test split there is {found}."
         remedy = "A model needs two or more grades to learn from."
+    elif is_final(label(classes[0]), final_grades):
+        message = "every grade is a final state, so there is nothing to forecast from."
+        remedy = "Give the visits before a final state a grade too."
     else:
-        return classes, [] if listed else _missing_value_codes(cohort, target, order or [])
+        ordinary = [name for name in order or [] if name not in final]
+        return classes, [] if listed else _missing_value_codes(cohort, target, ordinary)
     return [], [Problem(cohort.name, column=target, message=message, remedy=remedy)]
 
 

@@ -1,4 +1,4 @@
-"""Finding variables that give the future away."""
+"""Finding variables that give the future, or today's grade, away."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -45,7 +45,8 @@ def find_leaks(
     The future is the next, last and worst later grade, the grade at each horizon, and whether each is worse than
     today's. Look-up tables are cross-validated by person. A variable is suspect if adding it to today's grade removes
     75% of the errors. It is fatal if it removes 95% of them without today's grade, for then it is a copy of a later
-    grade. A variable that mirrors today's grade removes none, however strong a predictor it is.
+    grade. A variable that mirrors today's grade removes none, however strong a predictor it is. It
+    earns a warning of its own, since it gives a hidden grade away.
 
     Args:
         cohort: the visits to search, without the test split.
@@ -76,8 +77,29 @@ def find_leaks(
         problems.append(Problem(cohort.name, None, column, "", message, REMEDY, fatal=leak.is_copy))
     for column in _follow_up_lengths(cohort, values):
         message = "this variable may give the future away: it tells how long the person will be followed."
-        problems.append(Problem(cohort.name, None, column, "", message, REMEDY, fatal=False))
+        remedy = f"{REMEDY} If it is the end of follow-up, name the column 'end_time'."
+        problems.append(Problem(cohort.name, None, column, "", message, remedy, fatal=False))
+    for target, today in zip(schema.targets, grades.T, strict=True):
+        graded = (today >= 0) & (today < len(schema.classes[target]) - len(schema.final_states[target]))
+        for column in values:
+            known = graded & values[column].notna().to_numpy()
+            if _defines(values[column].to_numpy()[known], today[known], folds[known]):
+                message = f"this variable defines today's {target}, so the grade is never really hidden from the model."
+                remedy = "Keep it for forecasting. Leave it out to learn how well the other inputs tell the grade."
+                problems.append(Problem(cohort.name, None, column, "", message, remedy, fatal=False))
     return problems
+
+
+def _defines(values: np.ndarray, grades: np.ndarray, folds: np.ndarray) -> bool:
+    """Whether the grades are, all but a few, the values cut at thresholds or under other names."""
+    surprises = len(grades) - np.bincount(grades, minlength=1).max()
+    if surprises < FEWEST_SURPRISES:
+        return False
+    errors = [np.count_nonzero(_look_up(_bins(values), grades, folds, unseen=0) != grades)]
+    for direction in (1, -1):
+        order = np.lexsort([-grades, direction * values])  # Ties are put in the wrong order, so that they never help.
+        errors.append(np.count_nonzero(grades[order] != np.sort(grades)))
+    return bool(min(errors) <= CERTAIN * surprises)
 
 
 def _outcomes(target: str, series_ids: np.ndarray, labels: np.ndarray, horizons: Sequence[float]) -> Iterator[Outcome]:

@@ -7,15 +7,19 @@ from typing import Any
 import numpy as np
 
 from monai_climat.data.cohort.columns import (
+    FinalGrades,
     Grade,
     Names,
     choose_variables,
     listed_classes,
     merged_grades,
     name_targets,
+    named_final_grades,
     wide_layout,
 )
-from monai_climat.data.cohort.grades import fit_classes
+from monai_climat.data.cohort.final_states import carry_forward, is_final, merged_synonyms, suggest_final_states
+from monai_climat.data.cohort.follow_up import CENSORED, STATUS
+from monai_climat.data.cohort.grades import fit_classes, target_cells
 from monai_climat.data.cohort.variables import Variable, fit_variable
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.problems import Problem, at_rows, raise_problems
@@ -35,6 +39,7 @@ class Schema:
         classes: each target's classes, from best to worst.
         variables: the model's other inputs.
         merge: for a target, the class of each grade that was renamed.
+        final_states: those of each target's classes, such as `dead`, that last for good. They are its last classes.
 
     Example:
         >>> from monai_climat.data.cohort import read_cohort
@@ -48,6 +53,10 @@ class Schema:
     classes: dict[str, list[str]]
     variables: list[Variable]
     merge: dict[str, dict[str, str]] = field(default_factory=dict)
+    final_states: dict[str, list[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.final_states = {target: self.final_states.get(target, []) for target in self.targets}
 
     @classmethod
     def fit(cls, cohort: Cohort, *, targets: Names, **options: Any) -> "Schema":
@@ -68,6 +77,7 @@ class Schema:
         measurements: Names = (),
         classes: Mapping[str, Sequence[Grade]] | None = None,
         merge: Mapping[str, Mapping[Grade, Grade]] | None = None,
+        final_grades: FinalGrades = None,
     ) -> tuple["Schema", list[Problem]]:
         """The schema of the columns that can be used, and the problems of all the chosen ones.
 
@@ -80,6 +90,7 @@ class Schema:
             measurements: variables measured on the image, which are used unless `variables` is "none".
             classes: a target's grades from best to worst, or a variable's categories.
             merge: for a target, new names for some grades. Grades with one new name make one class.
+            final_grades: final states besides those that are recognised by name, for all targets or by target.
         """
         is_fitted = np.asarray(cohort.visits["split"] != "test" if fit_rows is None else fit_rows, dtype=bool)
         fitted = cohort.select(is_fitted)
@@ -87,12 +98,8 @@ class Schema:
         listed = listed_classes(cohort, classes or {})
         schema = cls([], {}, [], merged_grades(merge or {}, names))
         problems = wide_layout(cohort, fatal=not names)
-        for target in names:
-            found, faults = fit_classes(fitted, target, listed.get(target), schema.merge.get(target, {}))
-            problems += faults
-            if found:
-                schema.targets.append(target)
-                schema.classes[target] = found
+        for target, named in named_final_grades(cohort, final_grades, names).items():
+            problems += schema._add_target(fitted, target, listed.get(target), named)
         problems += schema._grade_problems(fitted, strict=True)
         for chosen in choose_variables(cohort, names, variables, groups or {}, measurements):
             variable, faults = fit_variable(fitted, chosen, listed.get(chosen.name), named=variables != "all")
@@ -107,10 +114,14 @@ class Schema:
         return [*self.targets, *(column for variable in self.variables for column in variable.columns)]
 
     def grades(self, cohort: Cohort) -> np.ndarray:
-        """Class indices, int64 [visits, targets]. A grade that is missing or unknown is -1."""
+        """Class indices, int64 [visits, targets]. A grade that is missing or unknown is -1.
+
+        The first final state of a person and side holds for all their later rows.
+        """
         grades = np.empty((len(cohort), len(self.targets)), dtype=np.int64)
         for position, target in enumerate(self.targets):
-            grades[:, position] = self._class_indices(cohort, target)
+            indices = self._class_indices(cohort, target)
+            grades[:, position] = carry_forward(indices, cohort.series_ids, self._first_final(target))
         return grades
 
     def values(self, cohort: Cohort) -> np.ndarray:
@@ -123,8 +134,8 @@ class Schema:
 
         Args:
             cohort: the new visits.
-            strict: whether an unknown grade or category, an implausible number and a column in another unit are fatal.
-                A missing column and a word among numbers always are.
+            strict: whether an unknown grade or category, a grade after a final state, an implausible number and a
+                column in another unit are fatal. A missing column and a word among numbers always are.
         """
         problems = self._grade_problems(cohort, strict=strict)
         for variable in self.variables:
@@ -140,21 +151,51 @@ class Schema:
         """The schema that `to_dict` described."""
         return cls(**{**saved, "variables": [Variable(**variable) for variable in saved["variables"]]})
 
+    def _add_target(self, cohort: Cohort, target: str, listed: list[str] | None, named: list[str]) -> list[Problem]:
+        merge = merged_synonyms(target_cells(cohort, target, named)) | self.merge.get(target, {})
+        classes, problems = fit_classes(cohort, target, listed, merge, named)
+        if merge:
+            self.merge[target] = merge
+        if classes:
+            self.targets.append(target)
+            self.classes[target] = classes
+            self.final_states[target] = [name for name in classes if is_final(label(name), named)]
+        return problems + suggest_final_states(cohort, target, named)
+
+    def _first_final(self, target: str) -> int:
+        return len(self.classes[target]) - len(self.final_states[target])
+
     def _class_indices(self, cohort: Cohort, target: str) -> np.ndarray:
-        if target not in cohort.visits:
-            return np.full(len(cohort), -1)
         renamed = self.merge.get(target, {})
-        cells = each(cohort.visits[target], lambda text: renamed.get(label(text), text))
-        return positions(cells, self.classes[target])
+        cells = target_cells(cohort, target, [label(name) for name in self.final_states[target]])
+        return positions(each(cells, lambda text: renamed.get(label(text), text)), self.classes[target])
 
     def _grade_problems(self, cohort: Cohort, *, strict: bool) -> list[Problem]:
+        visits = cohort.visits
         problems = []
         for target in self.targets:
-            if target not in cohort.visits:
+            indices = self._class_indices(cohort, target)
+            if STATUS in visits:
+                unknown = (indices < 0) & visits[STATUS].notna() & (visits[STATUS] != CENSORED)
+                message = f"this is no final state of '{target}'" + ("." if strict else ", so it counts as censored.")
+                remedy = f"Write '{CENSORED}' if the person was last seen then. Name a final state in --final_grades."
+                problems += at_rows(cohort.name, visits[unknown], STATUS, message, remedy, fatal=strict)
+            if target not in visits:
                 continue
-            unknown = (self._class_indices(cohort, target) < 0) & cohort.visits[target].notna()
+            unknown = (indices < 0) & visits[target].notna()
             message = "the model does not know this grade" + ("." if strict else ", so it counts as missing.")
-            names = ", ".join(self.classes[target])
-            remedy = f"Write one of {names}, or leave the cell blank. To train with it, list it in --classes."
-            problems += at_rows(cohort.name, cohort.visits[unknown], target, message, remedy, fatal=strict)
+            remedy = (
+                f"Write one of {', '.join(self.classes[target])}, or leave the cell blank. To train with it, list it "
+                "in --classes or, if it is a final state, in --final_grades."
+            )
+            problems += at_rows(cohort.name, visits[unknown], target, message, remedy, fatal=strict)
+
+            first_final = self._first_final(target)
+            ended = carry_forward(indices, cohort.series_ids, first_final) >= first_final
+            revived = ended & (indices >= 0) & (indices < first_final)
+            message = "this grade comes after a final state, which lasts for good" + (
+                "." if strict else "; it is not used."
+            )
+            remedy = "Correct the times, or leave the grades after a final state blank."
+            problems += at_rows(cohort.name, visits[revived], target, message, remedy, fatal=strict)
         return problems

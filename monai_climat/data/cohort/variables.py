@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from monai_climat.data.cohort.grades import FINAL, MAX_CLASSES, order_grades
+from monai_climat.data.cohort.final_states import is_final
+from monai_climat.data.cohort.grades import MAX_CLASSES, order_grades
 from monai_climat.data.cohort.ranges import MIN_PEOPLE, NumberRange, codes_among_numbers, words_among_numbers
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.problems import Problem, at_rows
@@ -144,4 +145,4 @@ def _fit_numbers(cohort: Cohort, variable: Variable) -> tuple[Variable, list[Pro
 def _is_scale_with_final_state(cells: pd.Series) -> bool:
     """Whether the column is a scale such as 0 to 4 and then TKR."""
     labels = usual_spellings(cells) if cells.nunique() <= MAX_CLASSES else {}
-    return not FINAL.isdisjoint(labels) and order_grades(labels) is not None
+    return any(map(is_final, labels)) and order_grades(labels) is not None

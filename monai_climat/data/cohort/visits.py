@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from monai_climat.data.cohort.follow_up import END_TIME_COLUMNS, STATUS, end_rows
 from monai_climat.data.cohort.identifiers import SIDES, SPLITS, one_spelling, read_choice, read_subjects
 from monai_climat.data.cohort.repeats import VISIT, merge_repeats
 from monai_climat.data.cohort.times import TIME_COLUMNS, visit_times
@@ -32,6 +33,7 @@ class Cohort:
         name: the table's name in messages.
         visits: the columns subject, side ("L", "R" or ""), time (years), image (an absolute path or ""), site, split
             ("train", "val", "test" or "") and row (as the user sees it), then the other `columns` as text or NaN.
+            A row that was added for the end of follow-up has an `end_status`.
         problems: those met while reading.
     """
 
@@ -52,7 +54,12 @@ class Cohort:
     @property
     def columns(self) -> list[str]:
         """The columns that can be targets or variables."""
-        return [column for column in self.visits if column not in FIXED]
+        return [column for column in self.visits if column not in (*FIXED, STATUS)]
+
+    @property
+    def is_visit(self) -> np.ndarray:
+        """False for each row that was added for the end of follow-up. Nothing is forecast from such a row."""
+        return self.visits.reindex(columns=[STATUS])[STATUS].isna().to_numpy()
 
     @property
     def series_ids(self) -> np.ndarray:
@@ -94,11 +101,12 @@ def inspect_cohort(source: Source) -> Cohort:
         raise UserError(f"{name} has no rows. Give one row for each visit.")
     table = table.rename(columns={"row": "row_"})
     unnamed = [column for column in table if column.startswith(UNNAMED)]
-    others = [column for column in table if column not in (*FIXED, *TIME_COLUMNS, *unnamed)]
-    times = [column for column in TIME_COLUMNS if column in table and column != "date"]
+    times = [column for column in table if column in (*TIME_COLUMNS, *END_TIME_COLUMNS)]
+    others = [column for column in table if column not in (*FIXED, STATUS, *times, *unnamed)]
     for column in others:
         table[column] = without_missing_codes(table[column])
-    table = plain_numbers(table, [*others, *times]).assign(row=table.index)
+    numeric = [*others, *(column for column in times if not column.endswith("date"))]
+    table = plain_numbers(table, numeric).assign(row=table.index)
 
     subject, subject_problems = read_subjects(table, name)
     table["subject"] = subject
@@ -112,8 +120,13 @@ def inspect_cohort(source: Source) -> Cohort:
     split = split.mask(split == "", split.mask(split == "").groupby(subject).transform("first").fillna(""))
     visits = table.assign(side=side, time=time.round(9), image=image, site=site, split=split)[[*FIXED, *others]]
 
-    visits, repeats = merge_repeats(visits.dropna(subset=VISIT), name)
-    problems = [*subject_problems, *side_problems, *split_problems, *time_problems, *repeats, *_sideless(visits, name)]
+    visits = visits.dropna(subset=VISIT)
+    ends, end_problems = end_rows(table, visits, name)
+    visits, repeats = merge_repeats(visits, name)
+    problems = [*subject_problems, *side_problems, *split_problems, *time_problems, *end_problems, *repeats]
+    problems += _sideless(visits, name)
+    if len(ends):
+        visits = pd.concat([visits, ends])
     if unnamed:
         message = f"{len(unnamed)} column(s) without a name are not used."
         problems.append(Problem(name, message=message, remedy="Name them in the header to use them.", fatal=False))

@@ -21,6 +21,12 @@ _MISSING_CODE = re.compile(r"\.[a-z_]?([.:] .*)?|unk|nask|asku|navu", re.IGNOREC
 # REDCap's other codes could be real categories, so they count only among numbers.
 _MISSING_NUMBER = re.compile(r"ni|nav|msk|inv|np", re.IGNORECASE)
 _BEYOND_LIMIT = re.compile(r"[<>≤≥]=? ?[\d.,]+")
+# A code with its value label, as statistics programs export it: "2: mild", "2. mild", "[2] mild" or "mild (2)".
+_CODE = r"(?P<code>-?\d+(?:\.\d+)?)"
+_LABELLED = (
+    re.compile(rf"[\[(]?{_CODE}(?: ?[\]):.,=–-] ?| )(?P<words>[^\W\d].*)"),
+    re.compile(rf"(?P<words>[^\W\d].*) \({_CODE}\)"),
+)
 _GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:[{0} '’\u00a0\u202f]\d{{3}})+"
 _STYLES = {
     ".": re.compile(rf"({_GROUPED.format(',')}|[+-]?\d*)(?:\.(\d*))?([eE][+-]?\d{{1,3}})?", re.ASCII),
@@ -100,6 +106,16 @@ def label(text: str) -> str:
     if NUMBER.fullmatch(text):
         return f"{float(text) + 0.0:.15g}"
     return fold(text)
+
+
+def code_and_words(name: str) -> tuple[float, str]:
+    """A grade's number and its words, such as (2.0, "mild") for `2: mild`. The number is NaN if it has none."""
+    if NUMBER.fullmatch(name):
+        return float(name), ""
+    for pattern in _LABELLED:
+        if match := pattern.fullmatch(name):
+            return float(match["code"]), match["words"]
+    return np.nan, name
 
 
 def positions(column: Collection[str | None], names: Sequence[str]) -> np.ndarray:

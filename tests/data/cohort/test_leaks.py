@@ -7,10 +7,10 @@ from monai_climat.data.cohort.visits import read_cohort
 from tests.data.cohorts import made_up
 
 
-def flagged(table):
+def flagged(table, about="future"):
     cohort = read_cohort(table)
     schema = Schema.fit(cohort, targets=["grade"], variables="all")
-    return {problem.column: problem.fatal for problem in find_leaks(cohort, schema)}
+    return {problem.column: problem.fatal for problem in find_leaks(cohort, schema) if about in problem.message}
 
 
 def test_the_future_is_flagged_and_the_past_is_not():
@@ -38,6 +38,17 @@ def test_the_future_is_flagged_and_the_past_is_not():
 def test_an_honest_marker_that_fixes_todays_grade_is_not_flagged(people):
     for seed in range(3):
         assert flagged(made_up(people, seed=seed)) == {}
+
+
+def test_a_variable_that_defines_todays_grade_earns_a_warning():
+    table = made_up(100).sort_values("grade")
+    table = table.assign(
+        letters=(100 - 20 * table["marker"]).round(1),
+        renamed=table["grade"].map(dict(enumerate("caebd"))),
+        noisy=table["marker"] + np.random.default_rng(0).normal(0, 0.3, len(table)),
+        constant=1,
+    )
+    assert flagged(table, "defines today's grade") == {"marker": False, "letters": False, "renamed": False}
 
 
 def test_single_visits_have_no_future():
