@@ -38,8 +38,10 @@ def probabilities(predictions):
 
 
 def assert_labels_are_the_tables(predictions, imported, target, rename):
-    """A label at horizon h is the imported grade h years later."""
+    """A label at horizon h is the imported grade h years later. A replacement lasts."""
     grades = {(row["subject"], row.get("side", ""), round(float(row["time"]))): row[target] for row in imported.rows}
+    for subject, side, year in [visit for visit, grade in grades.items() if grade == "TKR"]:
+        grades.update({(subject, side, year + later): "TKR" for later in (1, 2)})
     rows = predictions[predictions["target"] == target]
     later = [grades.get((row.subject, row.side, round(row.time + row.horizon)), "") for row in rows.itertuples()]
     assert rows["observed"].fillna("").tolist() == [rename.get(grade, grade) for grade in later]
