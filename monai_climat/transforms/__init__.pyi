@@ -2,6 +2,7 @@ from .adm_mask import ADMMask as ADMMask
 from .adm_mask import ADMMaskd as ADMMaskd
 from .batch_augment import RandBatchAugment as RandBatchAugment
 from .batch_augment import RandBatchAugmentd as RandBatchAugmentd
+from .cut_joint import CutJointd as CutJointd
 from .cut_knee import CutKneed as CutKneed
 from .fit_to_square import FitToSquared as FitToSquared
 from .inversion import map_to_original as map_to_original
@@ -9,6 +10,7 @@ from .load_radiograph import LoadRadiograph as LoadRadiograph
 from .load_radiograph import LoadRadiographd as LoadRadiographd
 from .load_volume import LoadVolume as LoadVolume
 from .load_volume import LoadVolumed as LoadVolumed
+from .local_contrast import NormalizeLocalContrastd as NormalizeLocalContrastd
 from .mirror_right import MirrorRightd as MirrorRightd
 from .prepare_image import PrepareImage as PrepareImage
 from .stretch_percentiles import StretchPercentilesd as StretchPercentilesd
