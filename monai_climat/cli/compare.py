@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 NOTES = """\
 Scores are the mean +- standard error over seeds, each run on its own rows.
 Differences are on common rows, with a 95% interval from resampling people.
-p: two-sided Wilcoxon signed-rank test over 20 subsets of people, with Bonferroni's correction."""
+p: two-sided Wilcoxon signed-rank test over 20 subsets of people, with Bonferroni's correction.
+A horizon at which a score rests on fewer than 10 events is left out of that score; undefined if none is left."""
 REPORT_NAMES = {
     "bleu_1": "BLEU-1",
     "bleu_4": "BLEU-4",
@@ -33,6 +34,7 @@ def command(
         str | None, typer.Option(help="Average over these horizons, such as 0,1,2. By default the future ones.")
     ] = None,
     first_visits: Annotated[bool, typer.Option("--first_visits", help="Score first visits only.")] = False,
+    with_image: Annotated[bool, typer.Option("--with_image", help="Score visits with an image only.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Set runs side by side, and test each against the first. Runs that differ only in their seed form a group."""
@@ -42,7 +44,7 @@ def command(
         years = [float(part) for part in horizons.strip("[] ").split(",")] if horizons else None
     except ValueError:
         raise UserError(f"--horizons is '{horizons}'. Give years between commas, such as 1,2,4.") from None
-    result = compare_runs(runs, horizons=years, first_visits=first_visits)
+    result = compare_runs(runs, horizons=years, first_visits=first_visits, with_image=with_image)
     typer.echo(json.dumps(result, indent=1) if as_json else "\n".join(_lines(result)))
 
 

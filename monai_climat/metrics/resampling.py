@@ -4,14 +4,17 @@ Every score is an array whose first entry is that of the data as it is, followed
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 LEVEL = 0.95
+FEWEST_EVENTS = 10
 BLOCK_NUMBERS = 500_000
 
-Estimate = dict[str, float | None]  # value, low and high
+Estimate = dict[str, float | None]  # value, low and high; and few_events where that is true
 Scores = dict[str, np.ndarray]
 Scorer = Callable[[np.ndarray], Scores]  # from the weights [people, resamples] to scores [resamples]
 
@@ -50,7 +53,8 @@ class Resamples:
 
     def index(self, subjects: Iterable[str]) -> np.ndarray:
         """The number of each row's person."""
-        return self.people.get_indexer(subjects)
+        codes, distinct = pd.factorize(pd.Index(subjects))
+        return self.people.get_indexer(distinct)[codes]
 
     def weights(self, people: np.ndarray, rows: int) -> Iterator[np.ndarray]:
         """These people's weights [people, resamples], in blocks sized for arrays of [rows, resamples] to stay small."""
@@ -64,6 +68,37 @@ class Resamples:
         sums = np.stack([np.bincount(local, values), np.bincount(local)])
         total, count = np.hstack([sums @ weights for weights in self.weights(people, len(people))])
         return ratio(total, count)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Weighted rows that belong to people. Its sums by person, times the people's weights, give every resample's sums.
+
+    Args:
+        person: the number of each row's person, from 0.
+        weight: each row's own weight, such as a censoring weight.
+        people: the number of people, some of whom may have no row.
+    """
+
+    person: np.ndarray
+    weight: np.ndarray
+    people: int
+
+    @classmethod
+    def of(cls, person: np.ndarray) -> "Sample":
+        """Rows that all weigh 1."""
+        return cls(person, np.ones(len(person)), person.max() + 1)
+
+    def select(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.person[rows], self.weight[rows], self.people)
+
+    def sums(self, *columns: np.ndarray | float) -> np.ndarray:
+        """Each person's weighted sum of each column: [columns, people]."""
+        return np.stack([np.bincount(self.person, self.weight * column, self.people) for column in columns])
+
+    def tally(self, slot: np.ndarray, slots: int, values: np.ndarray | float = 1.0) -> sparse.csr_array:
+        """Each person's weighted sum of the values of their rows in each slot: [slots, people]."""
+        return sparse.csr_array((self.weight * values, (slot, self.person)), shape=(slots, self.people))
 
 
 def score_in_blocks(scorers: Sequence[Scorer], blocks: Iterable[np.ndarray]) -> Scores:
@@ -96,16 +131,18 @@ def centred(score: np.ndarray) -> np.ndarray:
     return np.append(score[0], (score[1:] - defined_mean(score[1:]) + score[0]).clip(0))
 
 
-def estimate(score: np.ndarray, *, people: int | None = None) -> Estimate:
+def estimate(score: np.ndarray, *, people: int | None = None, events: int | None = None) -> Estimate:
     """A score with its 95% percentile interval; None where undefined.
 
-    There is no interval from one person, or when the score is undefined in most resamples.
+    There is no interval from one person, or when the score is undefined in most resamples. A score that rests on fewer
+    than 10 `events` has none either, because resampling so few looks far too sure, and is marked `few_events`.
     """
-    if not np.isfinite(score[0]):
-        return {"value": None, "low": None, "high": None}
+    value = float(score[0]) if np.isfinite(score[0]) else None
+    if events is not None and events < FEWEST_EVENTS and (events or value is not None):
+        return {"value": value, "low": None, "high": None, "few_events": True}
     drawn = np.sort(score[1:][np.isfinite(score[1:])])
-    if people == 1 or 2 * len(drawn) < len(score):
-        return {"value": float(score[0]), "low": None, "high": None}
+    if value is None or people == 1 or 2 * len(drawn) < len(score):
+        return {"value": value, "low": None, "high": None}
     places = np.array([1 - LEVEL, 1 + LEVEL]) / 2 * (len(drawn) - 1)
     low, high = np.interp(places, np.arange(len(drawn)), drawn).tolist()
-    return {"value": float(score[0]), "low": low, "high": high}
+    return {"value": value, "low": low, "high": high}

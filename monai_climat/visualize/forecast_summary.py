@@ -1,26 +1,25 @@
-"""summary.html of a forecasting run."""
+"""summary.html of a forecasting run, with the tables and figures of a paper beside it."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from monai_climat.metrics.forecast.labelled_rows import Forecasts, labelled_parts
+from monai_climat.data.tables.table import write_table
+from monai_climat.files import write_text
 from monai_climat.metrics.forecast.scores import ForecastScores
-from monai_climat.metrics.forecast.weighted_scores import ECE_BINS, confidence_bins
-from monai_climat.metrics.wording import BASELINE_NAMES, MODE_NAMES, SCORE_NAMES, horizon_name, number
+from monai_climat.metrics.wording import BASELINE_NAMES, MODE_NAMES, RISK_SCORE_NAMES, SCORE_NAMES
+from monai_climat.visualize import forecast_figures
 from monai_climat.visualize.case_page import Example, describe_case
-from monai_climat.visualize.charts import Series, learning_curves, line_chart
+from monai_climat.visualize.charts import learning_curves
+from monai_climat.visualize.forecast_figures import Figure
+from monai_climat.visualize.forecast_tables import forecast_tables
 from monai_climat.visualize.overlays import overlay
 from monai_climat.visualize.page import write_page
-
-CHARTED = {
-    "log_loss": "Log loss (lower is better)",
-    "balanced_accuracy": "Balanced accuracy (higher is better)",
-    "auc": "AUC (higher is better)",
-}
+from monai_climat.visualize.panels import Panel, make_panels
+from monai_climat.visualize.participants import participants_table
+from monai_climat.visualize.summary_text import methods_paragraph, opening_sentences
 
 
 def write_forecast_summary(
@@ -29,26 +28,62 @@ def write_forecast_summary(
     metrics: ForecastScores,
     predictions: pd.DataFrame,
     flow: Mapping[str, int],
+    participants: pd.DataFrame | None = None,
+    effects: pd.DataFrame | None = None,
+    methods: Sequence[str] = (),
     history: pd.DataFrame | None = None,
     inputs: Mapping[str, str] | None = None,
     shown: Sequence[np.ndarray] = (),
     examples: Sequence[Example] = (),
     made_up: bool = False,
 ) -> None:
-    """Write the page from `score_forecasts`' result and the predictions that it scored."""
-    parts = labelled_parts(predictions)
-    panels = [
-        _panel(target, mode, scores, parts[target, mode], metrics["classes"][target])
-        for target, modes in metrics["targets"].items()
-        for mode, scores in modes.items()
-    ]
+    """Write the page, and the folders `tables` and `figures` beside it.
+
+    Args:
+        path: of the page.
+        metrics: the result of `score_forecasts`.
+        predictions: the table that it scored.
+        flow: how many visits went where, by label.
+        participants: every visit of the cohort, as `participants_table` takes them.
+        effects: hazard ratios, with the columns target, outcome, variable, per (the change that a ratio is for),
+            ratio, low and high.
+        methods: sentences on how the model was made, with which the methods paragraph opens.
+        history: the losses at each epoch.
+        inputs: facts about what the network was given, by label.
+        shown: some images as the network receives them.
+        examples: visits whose forecasts are shown in full.
+        made_up: whether to say that the cohort is made up.
+    """
+    panels = make_panels(metrics, predictions)
+    figures = [_figures_of(panel) for panel in panels]
+    all_figures = [figure for by_kind in figures for of_kind in by_kind.values() for figure in of_kind]
+    tables = forecast_tables(panels, metrics["subgroups"])
+    tables["flow"] = pd.DataFrame(flow.items(), columns=["step", "count"])
+    if participants is not None:
+        tables["participants"] = participants_table(participants, metrics["classes"])
+    effects_figure = None
+    if effects is not None and len(effects):
+        tables["effects"] = effects
+        effects_figure = forecast_figures.effects_figure(effects)
+        all_figures.append(effects_figure)
+    paragraph = methods_paragraph(metrics, panels, ["The cohort is made up.", *methods] if made_up else methods)
+
+    folder = Path(path).parent
+    for name, table in tables.items():
+        write_table(table, folder / "tables" / f"{name}.csv")
+    write_text(folder / "tables" / "methods.txt", paragraph + "\n")
+    forecast_figures.write_figures(folder / "figures", all_figures, made_up=made_up)
     write_page(
         path,
         "forecast_summary.html",
         metrics=metrics,
-        panels=panels,
-        grading=all(list(panel["scores"]["horizons"]) == ["0"] for panel in panels),
+        panels=list(zip(panels, figures, strict=True)),
+        opening={panel.target: opening_sentences(panel) for panel in panels if panel.main},
+        grading=bool((predictions["horizon"] == 0).all()),
         flow=flow,
+        tables=tables,
+        effects_figure=effects_figure,
+        methods=paragraph,
         curves=learning_curves(history),
         inputs=inputs or {},
         shown=[overlay(image, size=160) for image in shown],
@@ -57,61 +92,16 @@ def write_forecast_summary(
         baseline_names=BASELINE_NAMES,
         mode_names=MODE_NAMES,
         score_names=SCORE_NAMES,
+        risk_score_names=RISK_SCORE_NAMES,
     )
 
 
-def _panel(target: str, mode: str, scores: dict[str, Any], rows: pd.DataFrame, classes: list[str]) -> dict[str, Any]:
-    cells = Forecasts.from_table(rows, classes, np.arange(len(rows))).by_horizon()
-    charts = [_by_horizon(scores, name) for name in CHARTED] if len(cells) > 1 else []
-    errors = [entry["ece"]["value"] for entry in scores["horizons"].values()]
+def _figures_of(panel: Panel) -> dict[str, list[Figure]]:
+    """A panel's figures by kind. A main panel has a calibration and a decision figure for each of its events."""
+    events = panel.events if panel.main else []
     return {
-        "target": target,
-        "mode": mode,
-        "classes": classes,
-        "scores": scores,
-        "columns": [
-            name
-            for name in SCORE_NAMES
-            if name in scores["mean"] and (max(cells) > 0 or not name.startswith("progression"))
-        ],
-        "charts": [chart for chart in charts if chart],
-        "reliability": [
-            _reliability(cell, f"{horizon_name(horizon)}, ECE {number(error)}")
-            for (horizon, cell), error in zip(cells.items(), errors, strict=True)
-        ],
-        "confusion": {horizon: _confusion(cell, len(classes)) for horizon, cell in cells.items()},
+        "scores": [forecast_figures.score_figure(panel)],
+        "reliability": [forecast_figures.reliability_figure(panel)],
+        "calibration": [forecast_figures.calibration_figure(panel, event) for event in events],
+        "decision": [forecast_figures.decision_figure(panel, event) for event in events],
     }
-
-
-def _by_horizon(scores: dict[str, Any], name: str) -> dict[str, Any] | None:
-    def column(block: dict[str, Any], key: str = "value") -> list[Any]:
-        return [entry[name][key] for entry in block["horizons"].values()]
-
-    years = [float(horizon) for horizon in scores["horizons"]]
-    lines = [
-        Series(BASELINE_NAMES.get(baseline, baseline), years, column(block), f"c{index} dashed", dots=False)
-        for index, (baseline, block) in enumerate(scores["baselines"].items(), start=1)
-    ]
-    model = Series("Model", years, column(scores), low=column(scores, "low"), high=column(scores, "high"))
-    return line_chart([*lines, model], title=CHARTED[name], x_label="Years ahead", x_ticks=years)
-
-
-def _reliability(cell: Forecasts, title: str) -> dict[str, Any] | None:
-    """Each bin's share of hits against its mean confidence, with Wilson's interval."""
-    confidence, hit = cell.probabilities.max(axis=1), cell.probabilities.argmax(axis=1) == cell.observed
-    bins = confidence_bins(confidence)
-    sums = np.stack([np.bincount(bins, weights, ECE_BINS) for weights in (None, confidence, hit)])
-    rows, stated, hits = sums[:, sums[0] > 0]
-    z = 1.96
-    centre = (hits + z**2 / 2) / (rows + z**2)
-    half = z * np.sqrt(hits * (rows - hits) / rows + z**2 / 4) / (rows + z**2)
-    lines = [
-        Series("Perfect calibration", [0, 1], [0, 1], "guide", dots=False),
-        Series("Model", stated / rows, hits / rows, low=(centre - half).clip(0), high=(centre + half).clip(max=1)),
-    ]
-    return line_chart(lines, title=title, x_label="Stated confidence", x_ticks=[0, 0.25, 0.5, 0.75, 1])
-
-
-def _confusion(cell: Forecasts, classes: int) -> list[list[int]]:
-    pairs = cell.observed * classes + cell.probabilities.argmax(axis=1)
-    return np.bincount(pairs, minlength=classes**2).reshape(classes, classes).tolist()

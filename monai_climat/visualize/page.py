@@ -4,7 +4,6 @@ import base64
 import io
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,7 +11,7 @@ from PIL import Image
 
 from monai_climat import __version__
 from monai_climat.files import write_text
-from monai_climat.metrics.wording import chance, horizon_name, number, percent
+from monai_climat.metrics.wording import chance, horizon_name, listed, number, percent
 
 
 def image_uri(picture: np.ndarray) -> str:
@@ -30,18 +29,20 @@ def _environment() -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        extensions=["jinja2.ext.do"],
     )
     environment.filters.update(
-        number=number, chance=chance, percent=percent, image_uri=image_uri, horizon_name=horizon_name
+        number=number, chance=chance, percent=percent, image_uri=image_uri, horizon_name=horizon_name, listed=listed
     )
     environment.globals.update(version=__version__)
     return environment
 
 
-def render(template: str, **context: Any) -> str:
+def render(template: str, **context: object) -> str:
     """The text of a page from `templates/`."""
     return _environment().get_template(template).render(**context)
 
 
-def write_page(path: str | Path, template: str, **context: Any) -> None:
+def write_page(path: str | Path, template: str, **context: object) -> None:
+    """Write the text of a page, or of a figure, from `templates/`."""
     write_text(path, render(template, **context))

@@ -10,7 +10,9 @@ from monai_climat.cli import main
 from monai_climat.data.tables.table import write_table
 from monai_climat.files import write_json
 from monai_climat.metrics.compare.run_results import read_predictions
+from monai_climat.metrics.forecast.scores import score_forecasts
 from monai_climat.metrics.resampling import Resamples
+from tests.metrics.made_up_follow_up import DEATH, classes_of, true_predictions
 from tests.metrics.made_up_forecasts import make_predictions
 
 KNOWN = "kl, today's grade known"
@@ -99,6 +101,24 @@ def test_horizons_and_first_visits_choose_the_rows(run, compare):
     assert {title: own["scores"]["A"]["rows"] for title, own in result["sections"].items()} == {
         "kl, today's grade hidden": [60]
     }
+
+
+def test_with_image_limits_a_table_only_run_to_the_other_runs_rows_with_an_image(run, compare):
+    plain = table()
+    imaged = table(noise=1).assign(has_image=lambda rows: rows["time"] == 1)
+    folders = run(plain), run(imaged)
+    scores = compare(*folders, "--with_image", "--json")["sections"][KNOWN]["scores"]
+    for letter, rows in {"A": plain, "B": imaged}.items():
+        assert scores[letter]["scores"]["log_loss"]["mean"] == pytest.approx(loss(rows.query("time == 1")))
+    assert "Leave out --with_image" in compare(folders[0], run(plain), "--with_image")
+
+
+def test_runs_with_final_states_are_scored_as_their_evaluation_scores_them(run, compare):
+    rows = true_predictions(100, horizons=(3,)).assign(target="kl")
+    classes = classes_of(DEATH)
+    evaluated = score_forecasts(rows, None, {"kl": classes}, resamples=0)["targets"]["kl"]["grade_known"]
+    compared = compare(run(rows, classes), run(rows, classes), "--json")["sections"][KNOWN]["scores"]["A"]["scores"]
+    assert compared["log_loss"]["mean"] == pytest.approx(evaluated["mean"]["log_loss"]["value"])
 
 
 def test_report_runs_compare_too(run, compare):

@@ -9,7 +9,7 @@ import numpy as np
 from monai_climat.errors import UserError
 from monai_climat.metrics.compare.paired import PairedDifference, pair_runs, paired_difference
 from monai_climat.metrics.compare.run_results import RunResult, group_by_settings, read_run
-from monai_climat.metrics.compare.sections import Section, sections_of
+from monai_climat.metrics.compare.sections import Section, sections_of, visits_with_image
 from monai_climat.metrics.resampling import Resamples
 
 
@@ -40,6 +40,7 @@ def compare_runs(
     *,
     horizons: Sequence[float] | None = None,
     first_visits: bool = False,
+    with_image: bool = False,
     resamples: int = 1000,
     seed: int = 0,
 ) -> Comparison:
@@ -49,17 +50,20 @@ def compare_runs(
         folders: output folders of training or evaluating.
         horizons: the horizons to average over; by default the future ones.
         first_visits: whether to score only the first visit of each person and side.
+        with_image: whether to score only the visits for which at least one of the runs had an image.
         resamples: the number of resamples of people behind each interval.
         seed: of the resampling.
     """
     if len({Path(folder).resolve() for folder in folders}) < max(len(folders), 2):
         raise UserError("Give two or more different run folders, each once.")
     runs = [read_run(folder) for folder in folders]
-    sections = {}
     for run in runs:
         if run.task != runs[0].task:
             raise UserError(f"{runs[0].name} is a {runs[0].task} run but {run.name} a {run.task} run. Give one kind.")
-        sections[run.name] = sections_of(run, horizons=horizons, first_visits=first_visits)
+    visits = visits_with_image(runs) if with_image and runs[0].task == "forecast" else None
+    sections = {}
+    for run in runs:
+        sections[run.name] = sections_of(run, horizons=horizons, first_visits=first_visits, visits=visits)
         if not sections[run.name]:
             raise UserError(f"{run.name} has no labelled row to score. Evaluate it on a table that holds the truth.")
 

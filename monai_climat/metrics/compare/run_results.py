@@ -12,8 +12,9 @@ from monai_climat.errors import UserError
 from monai_climat.files import read_json
 
 FORECAST_KEY = ["subject", "side", "time", "target", "horizon", "grade_known"]
-NEEDED = {"forecast": [*FORECAST_KEY, "observed"], "report": ["study", "reference", "generated"]}
-NUMBERS = ("time", "horizon", "progression")
+NEEDED = {"forecast": [*FORECAST_KEY, "observed"], "report": ["study", "generated"]}
+NUMBERS = ("time", "horizon", "progression", "follow_up")
+FLAGS = ("grade_known", "has_image")
 
 
 @dataclass
@@ -23,6 +24,7 @@ class RunResult:
     name: str
     predictions: pd.DataFrame
     classes: dict[str, list[str]]
+    final_states: dict[str, list[str]]
     settings: dict[str, object]
 
     @property
@@ -44,11 +46,11 @@ def read_predictions(path: str | Path) -> pd.DataFrame:
     try:
         header = pd.read_csv(path, nrows=0).columns
         numbers = [name for name in header if name in NUMBERS or name.startswith("p_")]
-        types = dict.fromkeys(header, "str") | dict.fromkeys(numbers, "float64") | {"grade_known": "bool"}
+        types = dict.fromkeys(header, "str") | dict.fromkeys(numbers, "float64") | dict.fromkeys(FLAGS, "bool")
         table = pd.read_csv(path, dtype=types, keep_default_na=False, na_values=dict.fromkeys(numbers, [""]))
     except ValueError as error:
         raise UserError(f"{path} is not as a run wrote it ({error}). Evaluate the run again.") from error
-    for name in header.difference([*numbers, "grade_known"]):
+    for name in header.difference([*numbers, *FLAGS]):
         table[name] = each(table[name], lambda text: text.removeprefix("'") if FORMULA.match(text) else text)
     return table
 
@@ -61,14 +63,15 @@ def read_run(folder: str | Path) -> RunResult:
             raise UserError(f"{folder} has no {name}. Give the output folder of a finished training or evaluation.")
     predictions = read_predictions(folder / "predictions.csv")
     task = _task(predictions)
-    classes = _read_object(folder / "metrics.json").get("classes", {}) if task == "forecast" else {}
+    metrics = _read_object(folder / "metrics.json") if task == "forecast" else {}
+    classes = metrics.get("classes", {})
     needed = [*NEEDED[task], *(f"p_{name}" for names in classes.values() for name in names)]
     if missing := [name for name in needed if name not in predictions]:
         raise UserError(f"{folder / 'predictions.csv'} has no column '{missing[0]}'. Evaluate the run again.")
     if task == "forecast" and not set(predictions["target"].unique()) <= set(classes):
         raise UserError(f"{folder / 'metrics.json'} does not list every target's classes. Evaluate the run again.")
     settings = _read_object(folder / "settings.json") if (folder / "settings.json").is_file() else {}
-    return RunResult(str(folder), predictions, classes, settings)
+    return RunResult(str(folder), predictions, classes, metrics.get("final_states", {}), settings)
 
 
 def group_by_settings(runs: Sequence[RunResult]) -> list[list[RunResult]]:

@@ -10,16 +10,18 @@ import pandas as pd
 from monai_climat.data.reports.findings import label_reports
 from monai_climat.errors import UserError
 from monai_climat.metrics.compare.run_results import RunResult
+from monai_climat.metrics.forecast.entries import HorizonScores
 from monai_climat.metrics.forecast.labelled_rows import (
-    Forecasts,
     averaged_horizons,
-    labelled_parts,
+    table_parts,
 )
+from monai_climat.metrics.forecast.outcomes import Outcomes
 from monai_climat.metrics.report.clinical_efficacy import clinical_efficacy
 from monai_climat.metrics.report.text_overlap import bleu, bleu_statistics, cider, rouge_l, scoring_words
-from monai_climat.metrics.resampling import Resamples, Scores, mean_scores, score_in_blocks
+from monai_climat.metrics.resampling import Resamples, Scores, score_in_blocks
 from monai_climat.metrics.wording import MODE_NAMES
 
+VISIT = ["subject", "side", "time"]
 FORECAST_SCORES = ("log_loss", "balanced_accuracy", "auc", "ece", "weighted_kappa", "progression_auc")
 REPORT_SCORES = ("bleu_1", "bleu_4", "rouge_l", "cider", "clinical_f1_micro", "clinical_f1_macro")
 
@@ -44,29 +46,46 @@ class Section:
 
 
 def sections_of(
-    run: RunResult, *, horizons: Sequence[float] | None = None, first_visits: bool = False
+    run: RunResult, *, horizons: Sequence[float] | None, first_visits: bool, visits: pd.MultiIndex | None
 ) -> dict[str, Section]:
-    """By title: each target and mode of a forecasting run, or all of a report run."""
+    """By title: each target and mode of a forecasting run, or all of a report run. `visits` limits the forecasts."""
     if run.task == "report":
         if horizons or first_visits:
             raise UserError("--horizons and --first_visits are for forecasts. Leave them out for report runs.")
-        return {"Reports": _report_section(run)} if (run.predictions["reference"] != "").any() else {}
+        if "reference" not in run.predictions or (run.predictions["reference"] == "").all():
+            raise UserError(f"{run.name} has no reference report to score against. Evaluate it on a table of reports.")
+        return {"Reports": _report_section(run)}
     table = run.predictions
-    if first_visits:
-        table = table[table["time"] == table.groupby(["subject", "side"])["time"].transform("min")]
     available = sorted(table["horizon"].unique())
     if absent := set(horizons or ()) - set(available):
         listed = ", ".join(f"{horizon:g}" for horizon in available)
         raise UserError(f"{run.name} has no horizon {min(absent):g}. Choose from: {listed}.")
+    if first_visits:
+        table = table[table["time"] == table.groupby(["subject", "side"])["time"].transform("min")]
+    if visits is not None:
+        table = table[pd.MultiIndex.from_frame(table[VISIT]).isin(visits)]
     table = table[table["horizon"].isin(horizons or averaged_horizons(available))]
     sections = {}
-    for (target, mode), rows in labelled_parts(table).items():
-        rows = _indexed(rows.assign(truth=rows["observed"]), ["subject", "side", "time", "horizon"])
-        classes = run.classes[target]
-        sections[f"{target}, {MODE_NAMES[mode].lower()}"] = Section(
-            run.name, rows, partial(_score_forecasts, classes), classes
-        )
+    for (target, mode), rows in table_parts(table).items():
+        outcomes = Outcomes.of(rows, run.classes[target], run.final_states.get(target, []))
+        rows = rows.assign(truth=outcomes.observed(rows), censoring_weight=outcomes.weights(rows))
+        rows = _indexed(rows[rows["censoring_weight"] > 0], [*VISIT, "horizon"])
+        if len(rows):
+            title = f"{target}, {MODE_NAMES[mode].lower()}"
+            sections[title] = Section(run.name, rows, partial(_score_forecasts, outcomes), outcomes.classes)
     return sections
+
+
+def visits_with_image(runs: Sequence[RunResult]) -> pd.MultiIndex:
+    """The visits for which any of the runs had an image, so that a run on the table alone can be limited to them."""
+    tables = [run.predictions for run in runs if "has_image" in run.predictions]
+    visits = [table.loc[table["has_image"], VISIT] for table in tables if table["has_image"].any()]
+    if not visits:
+        raise UserError(
+            "No row of these runs' predictions.csv has `has_image` true. Leave out --with_image, or evaluate a model "
+            "that uses images again."
+        )
+    return pd.MultiIndex.from_frame(pd.concat(visits).drop_duplicates())
 
 
 def on_common_rows(sections: Sequence[Section]) -> list[Section]:
@@ -87,7 +106,11 @@ def on_common_rows(sections: Sequence[Section]) -> list[Section]:
                 f"{first.run} and {other.run} disagree on the truth in {differing} of their {len(common)} common rows. "
                 "Compare runs on the same cohort, with the same tolerance."
             )
-    return cut
+    if "censoring_weight" not in first.rows:
+        return cut
+    # The runs may have had other rows besides, but a paired difference needs equal weights.
+    weights = cut[0].rows["censoring_weight"].to_numpy()
+    return [replace(section, rows=section.rows.assign(censoring_weight=weights)) for section in cut]
 
 
 def _indexed(rows: pd.DataFrame, key: list[str]) -> pd.DataFrame:
@@ -95,9 +118,10 @@ def _indexed(rows: pd.DataFrame, key: list[str]) -> pd.DataFrame:
     return rows.set_axis(pd.MultiIndex.from_arrays([*(rows[name] for name in key), repeat], names=range(len(key) + 1)))
 
 
-def _score_forecasts(classes: list[str], rows: pd.DataFrame, resamples: Resamples) -> Scores:
-    forecasts = Forecasts.from_table(rows, classes, resamples.index(rows["subject"]))
-    mean = mean_scores([cell.score(resamples) for cell in forecasts.by_horizon().values()])
+def _score_forecasts(outcomes: Outcomes, rows: pd.DataFrame, resamples: Resamples) -> Scores:
+    person = resamples.index(rows["subject"])
+    forecasts = outcomes.forecasts(rows, person, rows["censoring_weight"].to_numpy())
+    mean = HorizonScores.of(forecasts, resamples, with_today=True).mean()
     return {name: mean[name] for name in FORECAST_SCORES}
 
 

@@ -1,6 +1,7 @@
 """The forecast scores as a MONAI cumulative metric."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from monai_climat.metrics.resampling import defined_mean
 METRIC_NAMES = ("log_loss", "ranked_probability_score", "accuracy", "balanced_accuracy", "auc", "weighted_kappa", "ece")
 PADDING = -5e3  # a network gives a class that a target does not have a logit below this
 
-Batch = torch.Tensor | Sequence[torch.Tensor | float]
+Batch: TypeAlias = torch.Tensor | Sequence[torch.Tensor | float]
 
 
 class ForecastMetric(CumulativeIterationMetric):

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from monai_climat.metrics.forecast.labelled_rows import labelled_parts
+from monai_climat.metrics.forecast.follow_up import grade_weights, is_filled
+from monai_climat.metrics.forecast.labelled_rows import table_parts
 
 
 def no_change(predictions: pd.DataFrame) -> dict[str, float]:
@@ -10,11 +11,16 @@ def no_change(predictions: pd.DataFrame) -> dict[str, float]:
     if "current" not in predictions:
         return {}
     scores: dict[str, float] = {}
-    for (target, _), rows in labelled_parts(predictions).items():
-        rows = rows[(rows["horizon"] > 0) & rows["current"].notna() & (rows["current"] != "")]
+    for (target, _), rows in table_parts(predictions).items():
+        if f"{target} accuracy" in scores:
+            continue
+        rows = rows.assign(weight=grade_weights(rows))
+        rows = rows[(rows["weight"] > 0) & (rows["horizon"] > 0) & is_filled(rows["current"])]
         if len(rows):
-            stays = (rows["observed"].astype(str) == rows["current"].astype(str)).astype(float)
-            recall = stays.groupby([rows["horizon"], rows["observed"]], observed=True).mean()
-            scores.setdefault(f"{target} accuracy", stays.groupby(rows["horizon"]).mean().mean())
-            scores.setdefault(f"{target} balanced accuracy", recall.groupby(level=0).mean().mean())
+            rows = rows.assign(hits=rows["weight"] * (rows["observed"].astype(str) == rows["current"].astype(str)))
+            by_grade = rows.groupby(["horizon", "observed"], observed=True)[["hits", "weight"]].sum()
+            by_horizon = by_grade.groupby("horizon").sum()
+            recall = by_grade["hits"] / by_grade["weight"]
+            scores[f"{target} accuracy"] = (by_horizon["hits"] / by_horizon["weight"]).mean()
+            scores[f"{target} balanced accuracy"] = recall.groupby("horizon").mean().mean()
     return scores

@@ -90,7 +90,7 @@ def _judge(targets: list[LogLosses]) -> Verdict:
         elif low > 0:
             outcome = "worse"
             headline = f"Worse than the best baseline, by {amount}"
-    rival = f"the best baseline ({BASELINE_NAMES.get(best, best).lower()})" if best else "each target's best baseline"
+    rival = f"the best baseline ({BASELINE_NAMES.get(best, best)})" if best else "each target's best baseline"
     text = (
         f"The model's log loss is {number(model[0])}, against {number(baseline[0])} for {rival}: "
         f"{amount} {'lower' if gain > 0 else 'higher'}. {support}"

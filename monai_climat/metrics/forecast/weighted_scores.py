@@ -1,13 +1,13 @@
 """The scores of graded forecasts, under many weightings of people at once.
 
-Each builder takes `person`, the number from 0 of each row's person, does its sorting once, and returns a function from
-weights [people, B] to scores [B]. A score is NaN where it is undefined.
+Each builder takes a `Sample`, does its sorting once, and returns a function from the people's weights
+[people, resamples] to scores [resamples]. A score is NaN where it is undefined.
 """
 
 import numpy as np
-from scipy import sparse
 
-from monai_climat.metrics.resampling import Scorer, Scores, defined_mean, ratio
+from monai_climat.metrics.auc import Ranking
+from monai_climat.metrics.resampling import Sample, Scorer, Scores, defined_mean, ratio
 
 ECE_BINS = 15
 
@@ -29,9 +29,9 @@ def confidence_bins(confidence: np.ndarray, bins: int = ECE_BINS) -> np.ndarray:
     return np.searchsorted(np.linspace(0, 1, bins + 1)[1:-1], confidence)
 
 
-def means(person: np.ndarray, values: dict[str, np.ndarray]) -> Scorer:
-    """The mean of each value that is given for every row."""
-    sums = np.stack([np.bincount(person), *(np.bincount(person, column) for column in values.values())])
+def means(sample: Sample, values: dict[str, np.ndarray]) -> Scorer:
+    """The weighted mean of each value that is given for every row."""
+    sums = sample.sums(1.0, *values.values())
 
     def score(weights: np.ndarray) -> Scores:
         totals = sums @ weights
@@ -40,10 +40,10 @@ def means(person: np.ndarray, values: dict[str, np.ndarray]) -> Scorer:
     return score
 
 
-def agreement(person: np.ndarray, observed: np.ndarray, probabilities: np.ndarray) -> Scorer:
+def agreement(sample: Sample, observed: np.ndarray, probabilities: np.ndarray) -> Scorer:
     """Accuracy, balanced accuracy (the mean recall of two or more observed grades) and quadratic weighted kappa."""
     classes = probabilities.shape[1]
-    cells = _tally(observed * classes + probabilities.argmax(axis=1), person, classes**2)
+    cells = sample.tally(observed * classes + probabilities.argmax(axis=1), classes**2)
     distance = np.subtract.outer(np.arange(classes), np.arange(classes)) ** 2.0
 
     def score(weights: np.ndarray) -> Scores:
@@ -62,73 +62,22 @@ def agreement(person: np.ndarray, observed: np.ndarray, probabilities: np.ndarra
     return score
 
 
-def calibration_error(person: np.ndarray, observed: np.ndarray, probabilities: np.ndarray) -> Scorer:
+def calibration_error(sample: Sample, observed: np.ndarray, probabilities: np.ndarray) -> Scorer:
     """ECE: the sum over bins of top-label confidence of |hits - confidence|, divided by the number of rows."""
     confidence = probabilities.max(axis=1)
     gaps = (probabilities.argmax(axis=1) == observed) - confidence
-    binned = _tally(confidence_bins(confidence), person, ECE_BINS, gaps)
-    rows = np.bincount(person)
+    binned = sample.tally(confidence_bins(confidence), ECE_BINS, gaps)
+    (rows,) = sample.sums(1.0)
     return lambda weights: {"ece": ratio(np.abs(binned @ weights).sum(axis=0), rows @ weights)}
 
 
-def one_vs_one_auc(person: np.ndarray, observed: np.ndarray, probabilities: np.ndarray) -> Scorer:
+def one_vs_one_auc(sample: Sample, observed: np.ndarray, probabilities: np.ndarray) -> Scorer:
     """Hand and Till's AUC: the mean over ordered pairs (a, b) of observed grades of the AUC of p_a for a against b."""
-    grades = np.unique(observed)
-    group = np.searchsorted(grades, observed)
-    rankings = [_Ranking(person, probabilities[:, grade], group, index) for index, grade in enumerate(grades)]
+    grades, group = np.unique(observed, return_inverse=True)
+    rankings = [Ranking(sample, probabilities[:, grade], group, index) for index, grade in enumerate(grades)]
     others = ~np.eye(len(grades), dtype=bool)
-    return lambda weights: {"auc": defined_mean(np.stack([ranking.auc(weights) for ranking in rankings])[others])}
-
-
-def progression(person: np.ndarray, progressed: np.ndarray, probability: np.ndarray) -> Scorer:
-    """AUC and average precision of a probability, over the rows where it is not NaN. Both need both outcomes."""
-    people = person.max() + 1
-    rows = np.isfinite(probability)
-    if len(np.unique(progressed[rows])) < 2:
-        names = ("progression_auc", "progression_average_precision")
-        return lambda weights: dict.fromkeys(names, np.full(weights.shape[1], np.nan))
-    ranking = _Ranking(person[rows], probability[rows], progressed[rows].astype(int), 1, people)
-    flagged = _tally(ranking.above, person[rows], ranking.levels + 1, people=people)
 
     def score(weights: np.ndarray) -> Scores:
-        auc = ranking.auc(weights)[0]
-        positives = ranking.positives @ weights
-        precision = positives.cumsum(axis=0) / (flagged @ weights)[:-1].cumsum(axis=0).clip(1e-12)
-        average = ratio((positives * precision).sum(axis=0), positives.sum(axis=0))
-        return {"progression_auc": auc, "progression_average_precision": np.where(np.isnan(auc), np.nan, average)}
+        return {"auc": defined_mean(np.stack([ranking.auc(weights) for ranking in rankings])[others])}
 
     return score
-
-
-class _Ranking:
-    """Where every row's score falls among the distinct scores, highest first, of the rows in the positive group."""
-
-    def __init__(
-        self, person: np.ndarray, score: np.ndarray, group: np.ndarray, positive: int, people: int | None = None
-    ) -> None:
-        people = people or person.max() + 1
-        chosen = group == positive
-        levels = np.unique(-score[chosen])
-        self.levels = len(levels)
-        self.groups = group.max() + 1
-        self.above = np.searchsorted(levels, -score, side="left")
-        above_or_tied = np.searchsorted(levels, -score, side="right")
-        self.positives = _tally(self.above[chosen], person[chosen], self.levels, people=people)
-        # Half of each row goes on either side of the positives that it ties with.
-        slots = np.tile(group * (self.levels + 1), 2) + np.concatenate([self.above, above_or_tied])
-        self.rows = _tally(slots, np.tile(person, 2), self.groups * (self.levels + 1), 0.5, people=people)
-        self.sizes = _tally(group, person, self.groups, people=people)
-
-    def auc(self, weights: np.ndarray) -> np.ndarray:
-        """The chance that a positive row outranks a row of each group: [groups, B]."""
-        ahead = (self.positives @ weights).cumsum(axis=0)
-        rows = (self.rows @ weights).reshape(self.groups, self.levels + 1, -1)
-        return ratio(np.einsum("glb,lb->gb", rows[:, 1:], ahead), (self.sizes @ weights) * ahead[-1])
-
-
-def _tally(
-    slot: np.ndarray, person: np.ndarray, slots: int, values: np.ndarray | float = 1.0, *, people: int | None = None
-) -> sparse.csr_array:
-    """A sparse [slots, people] matrix of sums. Its product with the weights is each slot's weighted total."""
-    entries = np.broadcast_to(values, slot.shape)
-    return sparse.csr_array((entries, (slot, person)), shape=(slots, people or person.max() + 1))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from monai_climat.data.reports.findings import FINDINGS, UNCERTAIN_RULE, Labeller, finding_columns, label_reports
 from monai_climat.errors import UserError
-from monai_climat.metrics.forecast.weighted_scores import progression
+from monai_climat.metrics.auc import binary_auc
 from monai_climat.metrics.plugin_scores import plugin_scores
 from monai_climat.metrics.report import text_overlap
 from monai_climat.metrics.report.clinical_efficacy import SCORES, clinical_efficacy, scores_by_finding
@@ -17,7 +17,7 @@ from monai_climat.metrics.report.meteor import MeteorUnavailable, meteor_statist
 from monai_climat.metrics.report.meteor import meteor as meteor_score
 from monai_climat.metrics.report.text_overlap import Words, detokenise, scoring_words
 from monai_climat.metrics.report.verdict import give_verdict
-from monai_climat.metrics.resampling import Resamples, defined_mean, estimate
+from monai_climat.metrics.resampling import Resamples, Sample, defined_mean, estimate
 
 Scores = dict[str, np.ndarray]
 Scorer = Callable[[np.ndarray], Scores]
@@ -144,10 +144,10 @@ def _aurocs(predictions: pd.DataFrame, truth: np.ndarray) -> Scorer:
     rankings = []
     for finding, cases in zip(FINDINGS, truth.T, strict=True):
         probability = predictions[columns[finding]] if finding in columns else np.full(len(cases), np.nan)
-        rankings.append(progression(np.arange(len(cases)), cases, np.asarray(probability, dtype=np.float64)))
+        rankings.append(binary_auc(Sample.of(np.arange(len(cases))), cases, np.asarray(probability, dtype=np.float64)))
 
     def score(weights: np.ndarray) -> Scores:
-        return {"auroc": np.stack([ranking(weights.T)["progression_auc"] for ranking in rankings], axis=1)}
+        return {"auroc": np.stack([ranking(weights.T)["auc"] for ranking in rankings], axis=1)}
 
     return score
 

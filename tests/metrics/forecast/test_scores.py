@@ -124,6 +124,37 @@ def test_notes_go_into_the_verdict_even_where_there_is_none():
     assert metrics["verdict"]["notes"] == ["One image was refused."]
 
 
+def test_any_column_forms_subgroups_and_a_measurement_is_cut_in_thirds():
+    table = make_predictions(horizons=(1,))
+    table["age"] = (table["subject"].astype(int) + 40).astype(str)
+    metrics = score_forecasts(table, None, CLASSES, subgroups=["age"], resamples=0)
+    groups = metrics["targets"]["kl"]["grade_known"]["by_age"]
+    assert list(groups) == ["40 to 59", "60 to 79", "80 to 99"]
+    expected = mean_log_loss(table.query("grade_known and subject >= '040'"))
+    assert groups["80 to 99"]["mean"]["log_loss"]["value"] == pytest.approx(expected)
+    with pytest.raises(UserError, match="Did you mean 'age'"):
+        score_forecasts(table, None, CLASSES, subgroups=["ages"])
+
+
+def test_a_score_from_few_events_is_marked_and_stays_out_of_the_mean():
+    table = make_predictions(people=100).query("grade_known")
+    steady = (table["horizon"] == 2) & (table["subject"] >= "006")
+    table["observed"] = table["observed"].mask(steady, table["current"])
+    known = score(table)["targets"]["kl"]["grade_known"]
+    sound, few = (known["horizons"][horizon]["progression_auc"] for horizon in "12")
+    assert few == {"value": few["value"], "low": None, "high": None, "few_events": True} and few["value"] > 0
+    assert known["mean"]["progression_auc"] == sound and "few_events" not in sound
+    twice = pd.concat([table.query("horizon == 2").assign(horizon=horizon) for horizon in (1, 2)])
+    assert score(twice)["targets"]["kl"]["grade_known"]["mean"]["progression_auc"]["value"] is None
+
+
+def test_a_horizon_with_a_handful_of_people_stays_out_of_the_verdict():
+    query = "horizon < 2 or subject < '005'"
+    verdict = score(make_predictions().query(query), make_baselines().query(query))["verdict"]
+    assert verdict["targets"]["kl"]["horizons"] == [1]
+    assert verdict["log_loss"] == pytest.approx(mean_log_loss(make_predictions().query("grade_known and horizon == 1")))
+
+
 def test_no_labels_give_no_verdict():
     assert score(make_predictions().assign(observed=None))["verdict"]["outcome"] == "undefined"
 

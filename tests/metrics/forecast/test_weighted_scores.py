@@ -1,4 +1,5 @@
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -61,6 +62,13 @@ def test_each_resample_agrees_with_scikit_learn_and_scipy_on_the_repeated_rows(o
         rows = np.repeat(np.arange(150), resamples.counts[forecasts.person, column])
         expected = reference_scores(forecasts.select(rows))
         assert {name: score[column] for name, score in scores.items()} == pytest.approx(expected, abs=1e-10)
+
+
+def test_a_rows_weight_counts_as_so_many_copies_of_it():
+    copies = np.random.default_rng(0).integers(1, 4, size=150)
+    forecasts = replace(make_forecasts(4), weight=copies.astype(float))
+    expected = reference_scores(forecasts.select(np.repeat(np.arange(150), copies)))
+    assert {name: score[0] for name, score in forecasts.score().items()} == pytest.approx(expected, abs=1e-10)
 
 
 def test_the_size_of_a_block_changes_nothing(monkeypatch):
