@@ -1,12 +1,12 @@
 """A table's own finding columns, which win over any labeller."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
 from monai_climat.data.problems import Problem, at_rows
-from monai_climat.data.reports.findings import FINDINGS, PRESENT, UNCERTAIN, no_finding, present, standard_finding
+from monai_climat.data.reports.findings import PRESENT, UNCERTAIN, abnormal, includes, no_finding, present
 from monai_climat.data.tables.cells import each, label
 
 _STATES = {
@@ -16,34 +16,34 @@ _STATES = {
 }
 
 
-def read_findings(table: pd.DataFrame, file: str) -> tuple[np.ndarray, list[Problem]]:
-    """The table's labels [rows, 14], joined by name: 1, 0 or -1, and NaN for a blank cell or an absent column.
+def columns_of(finding: str, columns: Iterable[str]) -> list[str]:
+    """The columns that label a finding: those with one of its names, or with the name of one of its parts."""
+    return [column for column in columns if includes(finding, column)]
+
+
+def read_findings(table: pd.DataFrame, file: str, findings: Sequence[str]) -> tuple[np.ndarray, list[Problem]]:
+    """The table's labels [rows, findings]: 1, 0 or -1, and NaN for a blank cell or an absent column.
 
     Where several columns belong to one finding, as `Nodule` and `Mass` do, it is present if any of them says so.
     """
-    given = np.full((len(table), len(FINDINGS)), np.nan)
-    problems = []
-    for column, finding in label_columns(table.columns).items():
-        states = each(table[column], _state, missing=np.nan, dtype=np.float64)
-        unread = table[np.isnan(states) & table[column].notna()]
-        remedy = "Write 1, 0 or -1 (uncertain), or rename the column."
-        problems += at_rows(file, unread, column, "this is not a finding's label.", remedy)
-        so_far = given[:, FINDINGS.index(finding)]
-        wins = np.isnan(so_far) | (states == PRESENT) | ((states == UNCERTAIN) & (so_far != PRESENT))
-        so_far[wins] = states[wins]
-    return given, problems
+    given = np.full((len(table), len(findings)), np.nan)
+    problems = {}
+    for labels, finding in zip(given.T, findings, strict=True):
+        for column in columns_of(finding, table.columns):
+            states = each(table[column], _state, missing=np.nan, dtype=np.float64)
+            unread = table[np.isnan(states) & table[column].notna()]
+            remedy = "Write 1, 0 or -1 (uncertain), or rename the column."
+            problems[column] = at_rows(file, unread, column, "this is not a finding's label.", remedy)
+            wins = np.isnan(labels) | (states == PRESENT) | ((states == UNCERTAIN) & (labels != PRESENT))
+            labels[wins] = states[wins]
+    return given, [problem for of_column in problems.values() for problem in of_column]
 
 
-def label_columns(columns: Iterable[str]) -> dict[str, str]:
-    """The finding of each column that holds labels."""
-    return {column: finding for column in columns if (finding := standard_finding(column, parts=True))}
-
-
-def unused_columns(columns: Iterable[str], used: Collection[str], file: str) -> list[Problem]:
-    """One warning that names every column which is neither in `used` nor a finding's."""
-    unused = [repr(column) for column in columns if column not in used and not label_columns([column])]
+def unused_columns(columns: Iterable[str], findings: Sequence[str], file: str) -> list[Problem]:
+    """One warning that names each of these columns which labels none of the findings."""
+    unused = [repr(column) for column in columns if not any(includes(finding, column) for finding in findings)]
     message = f"these columns are not used: {', '.join(unused)}."
-    remedy = "If one holds a finding's labels, give it that finding's name, such as 'pleural_effusion'."
+    remedy = "To use one that labels a finding, list it in --findings or give it that finding's usual name."
     return [Problem(file, message=message, remedy=remedy, fatal=False)] if unused else []
 
 
@@ -63,9 +63,12 @@ def fill_unmentioned(given: np.ndarray) -> np.ndarray:
     return np.where(blank & study_is_labelled & has_column, 0.0, given)
 
 
-def merge_findings(given: np.ndarray, read: np.ndarray) -> np.ndarray:
-    """Which findings are present: as given, and where that is NaN, as read from the report."""
+def merge_findings(given: np.ndarray, read: np.ndarray, findings: Sequence[str]) -> np.ndarray:
+    """Which findings are present: as given, and where that is NaN, as read from the report.
+
+    In a study with labels, a "no finding" that is not given follows from the other findings.
+    """
     merged = np.where(np.isnan(given), read, present(given))
-    derived = np.isnan(given[:, -1]) & ~np.isnan(given).all(axis=1)
-    merged[derived, -1] = no_finding(merged[derived])
-    return merged
+    has_labels = ~np.isnan(given).all(axis=1, keepdims=True)
+    is_derived = np.isnan(given) & has_labels & ~abnormal(findings)
+    return np.where(is_derived, no_finding(merged, findings)[:, None], merged)

@@ -1,5 +1,8 @@
 """The words by which English reports mention each of the CheXpert findings."""
 
+import re
+from functools import lru_cache
+
 from monai_climat.data.reports.patterns import words
 
 # The words between an organ and its state, as in "the heart [is mildly] enlarged". They name no other organ.
@@ -61,3 +64,17 @@ OTHER_MEANING = words(
     |(?:soft tissue|subcutaneous) (?:o?edema|mass(?:es)?)
     |granulomatous infection|(?:thyroid|breast) (?:mass|nodule)|(?<!non-)(?<!non )calcified (?:\w+ ){0,4}?nodules?"""
 )
+
+_OWN_WORDS = {
+    "emphysema": r"(?<!subcutaneous )emphysema(?:tous)?",
+    "infiltration": r"infiltrat(?:e|es|ion)",
+    "mass": r"mass(?:es)?(?! effect)",
+}
+
+
+@lru_cache(maxsize=1024)
+def own_pattern(finding: str) -> re.Pattern[str]:
+    """The words for a finding that is not among the 14: its name, in the singular or the plural."""
+    name = "[ /-]".join(map(re.escape, finding.split("_")))
+    singular = re.sub(r"(?:ies|y|(?<![isu])s)$", "", name)
+    return words(_OWN_WORDS.get(finding, rf"{singular}(?:y|ies|e?s)?"))

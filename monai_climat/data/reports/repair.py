@@ -11,6 +11,7 @@ The sentence is put in lower case, and lists of substitutions are applied in ord
 import re
 from functools import lru_cache
 
+from monai_climat.data.reports.findings import NOT_ASSESSED_LINE
 from monai_climat.data.reports.rule_labeller import find_mentions, stated_findings
 
 Rules = list[tuple[re.Pattern[str], str]]
@@ -46,7 +47,7 @@ _ANSWERS = _rules(
     (r"^([^:]+?) ?: ?(?:no|n|none|nil|absent|negative|not (?:seen|present))(?: seen)?$", r"no \1"),
     (r"^([^:]+?) ?: ?(?:yes|y|present|positive)$", r"\1"),
     (r"^nil ", "no "),
-    (r"\b(of|for): ", r"\1 "),
+    (r"\b(of|for|^no): ", r"\1 "),
 )
 
 _COMPARISONS = _rules(
@@ -176,6 +177,8 @@ def repair_sentence(sentence: str) -> str:
     ('cardiomegaly', '')
     """
     original = _PLACEHOLDER.sub(_GAP, sentence.lower())
+    if original.startswith(NOT_ASSESSED_LINE.lower()):
+        return ""
     if find_mentions(original):
         original = _apply(_ANSWERS, original)
     text = _apply(_COMPARISONS, original)

@@ -1,4 +1,4 @@
-"""A labeller for the 14 CheXpert findings that needs no download."""
+"""A labeller for the 14 CheXpert findings, or any others, that needs no download."""
 
 import re
 from bisect import bisect_left
@@ -9,8 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from monai_climat.data.reports import scope
-from monai_climat.data.reports.findings import ABSENT, DIFFERENTIAL, FINDINGS, PRESENT, UNCERTAIN, no_finding
-from monai_climat.data.reports.lexicon import MENTIONS, OTHER_MEANING
+from monai_climat.data.reports.findings import (
+    ABSENT,
+    DIFFERENTIAL,
+    FINDINGS,
+    NOT_ASSESSED_LINE,
+    PRESENT,
+    UNCERTAIN,
+    no_finding,
+    own_findings,
+    standard_finding,
+)
+from monai_climat.data.reports.lexicon import MENTIONS, OTHER_MEANING, own_pattern
 from monai_climat.data.reports.sections import about_the_image
 from monai_climat.data.reports.sentences import split_sentences
 
@@ -28,9 +38,12 @@ class Mention(NamedTuple):
 class RuleLabeller:
     """Labels English reports by the words for each finding, and the negations and hedges around them.
 
-    The result is an int8 array [reports, 14]: 1 present, -1 uncertain, -2 one of several guesses, and 0 denied or not
-    mentioned. Where a report mentions a finding twice, the earlier state in that list wins. Of a whole report, only the
-    findings and the impression are read.
+    The result is an int8 array [reports, findings]: 1 present, -1 uncertain, -2 one of several guesses, and 0 denied
+    or not mentioned. Where a report mentions a finding twice, the earlier state in that list wins. Of a whole report,
+    only the findings and the impression are read.
+
+    Args:
+        findings: names in lower case with underscores. One that is not among the 14 is looked for by its own words.
 
     Example:
         >>> RuleLabeller()(["Mild cardiomegaly. Possible edema. No effusion."])[0, [1, 4, 9]].tolist()
@@ -39,23 +52,31 @@ class RuleLabeller:
 
     name = "rules"
 
+    def __init__(self, findings: Sequence[str] = FINDINGS) -> None:
+        self.findings = [standard_finding(finding) or finding for finding in findings]
+
     def __call__(self, reports: Sequence[str]) -> np.ndarray:
-        labels = np.zeros((len(reports), len(FINDINGS)), dtype=np.int8)
+        labels = np.zeros((len(reports), len(self.findings)), dtype=np.int8)
+        own = own_findings(self.findings)
         for row, report in zip(labels, reports, strict=True):
             for sentence in split_sentences(about_the_image(report, "both")):
-                for mention in find_mentions(sentence):
-                    index = FINDINGS.index(mention.finding)
-                    row[index] = max(row[index], mention.state, key=_WEAKEST_FIRST.index)
-        labels[:, -1] = no_finding(labels)
+                for mention in find_mentions(sentence, own):
+                    if mention.finding in self.findings:
+                        index = self.findings.index(mention.finding)
+                        row[index] = max(row[index], mention.state, key=_WEAKEST_FIRST.index)
+        if "no_finding" in self.findings:
+            labels[:, self.findings.index("no_finding")] = no_finding(labels, self.findings)
         return labels
 
 
 @lru_cache(maxsize=2**16)
-def find_mentions(sentence: str) -> tuple[Mention, ...]:
-    """Every mention of a finding in one sentence, denials included."""
-    text = OTHER_MEANING.sub("item", sentence.lower())
-    mentioned = {finding: pattern for finding, pattern in MENTIONS.items() if pattern.search(text)}
-    return tuple(_read_mentions(scope.normalise(text), mentioned)) if mentioned else ()
+def find_mentions(sentence: str, own: tuple[str, ...] = ()) -> tuple[Mention, ...]:
+    """Every mention in one sentence, denials included, of the 14 findings and of the user's `own` ones."""
+    text = sentence.lower()
+    if text.startswith(NOT_ASSESSED_LINE.lower()):
+        return ()
+    standard = _read_mentions(OTHER_MEANING.sub("item", text), MENTIONS)
+    return (*standard, *_read_mentions(text, {finding: own_pattern(finding) for finding in own}))
 
 
 def stated_findings(sentence: str) -> dict[str, int]:
@@ -65,13 +86,19 @@ def stated_findings(sentence: str) -> dict[str, int]:
 
 
 def _read_mentions(text: str, patterns: dict[str, re.Pattern[str]]) -> Iterator[Mention]:
+    mentioned = {finding: pattern for finding, pattern in patterns.items() if pattern.search(text)}
+    if not mentioned:
+        return
+    text = scope.normalise(text)
     ends = scope.clause_ends(text)
-    for finding, pattern in patterns.items():
+    for finding, pattern in mentioned.items():
         for match in pattern.finditer(text):
             # A mention lies where its match ends, so that "the heart is not enlarged" has its cue before it.
             position = match.end()
             clause = bisect_left(ends, position)
             before = text[ends[clause - 1] : position]
             after = text[position : ends[clause]]
+            if scope.UNASSESSED.match(after):
+                continue
             state = ABSENT if scope.is_denied_field(text, position) else scope.state_of(before, after)
             yield Mention(finding, state, before + after)

@@ -26,7 +26,8 @@ _SPELLINGS = [
             r"""(?:no|not|without)(?: (?:\w+ly|significant|substantial|appreciable|relevant|interval|definite|acute
             |further|evidence of|been|yet))*
             [ ](?:changed?(?!,[^;]*\bor\b)|changes(?= in)|(?:in|de)creased?(?= in| of| since|$)|improve\w+|progress\w+
-            |worsen\w+|reduc(?:ed|tion)|regress\w+|growth|resol\w+|clear(?:ed|ing|ance)|remov\w+|withdrawn|moved)
+            |worsen\w+|reduc(?:ed|tion)|regress\w+|growth|resol\w+|clear(?:ed|ing|ance)|remov\w+|withdrawn|moved
+            |larger|smaller|better|worse|re-?expan\w+|displaced(?= (?!or )\w+ fracture)(?<=not displaced))
             |not only|fail\w* to (?:resolve|clear)
             |(?:partial\w*|incomplete\w*|near\w*|almost|largely|mostly|some|slight|not)
             (?: complete\w*| fully| interval)?[ -](?:resol|clear(?:ed|ing))\w*
@@ -36,7 +37,7 @@ _SPELLINGS = [
     ),
 ]
 
-_DESCRIBED = r"(?:small|large|tiny|trace|left|right|bilateral|bibasal|bibasilar|patchy|residual|new|known|old)"
+_DESCRIBED = r"(?:small|large|tiny|trace|left|right|bilateral|(?:bi)?bas(?:il)?a[lr]|patchy|residual|new|known|old)"
 _CLAUSE_END = re.compile(
     rf""";
     |\b(?:but|however|although|though|except|whereas|while|otherwise|(?:apart|aside)\ from|other\ than|besides
@@ -46,26 +47,28 @@ _CLAUSE_END = re.compile(
     |(?:,|\band)\ (?:the|a|an|\w+\ (?:is|are)\ (?!not|seen|identified|present|noted|demonstrated|visualized))\b
     |(?<=present),|(?<=noted),|(?<=seen),
     # "no pneumothorax, small effusion", but not a list that goes on to "or" or to "is seen"
-    |(?:,|\band)\ {_DESCRIBED}\b(?!.{{0,200}}\b(?:or|seen|identified)\b)
+    |(?:(?:,|\band|\ /)\ {_DESCRIBED}\b|(?<=findings),)(?!.{{0,200}}\b(?:or|seen|identified)\b)
     |,(?=(?:\ (?!or\b|and\b)[\w-]+){{1,4}}\ (?:(?:is|are)\ present|in\ (?:\w+\ )?(?:place|position|situ))\b)
     # Without punctuation, a word of degree starts a new statement, unless it follows a cue.
     |(?<!\bno\ )(?<!\bor\ )(?<!\bof\ )(?<!\bfor\ )(?<!without\ )(?<!\bis\ )(?<!\bare\ )(?<!\bbe\ )(?<!possible\ )
      (?<!represent\ )(?<!suggest\ )(?<!reflect\ )(?<!probable\ )(?<!definite\ )(?<!ly\ )(?<!\bto\ )(?<!\bwith\ )
-     (?<!\bthe\ )(?<!\bany\ )\b(?=(?:mild|moderate|severe|minimal|stable|persistent|unchanged|heart\ size)\ )""",
+     (?<!\bthe\ )(?<!\bany\ )(?<!normal\ )
+     \b(?=(?:mild|moderate|severe|minimal|stable|persistent|unchanged|heart\ size)\ )""",
     re.VERBOSE,
 )
 
 _VERB = r"(?:is|are|was|were|has|have|persists?|remains?|appears?|shows?|reveals?|leav\w+|result\w+)"
 _SEEN = r"(?:seen|identified|visuali[sz]ed|visible|present|evident|apparent|appreciated|demonstrated|detected|found)"
 _NEGATION = words(
-    r"""no|not|nil|none|without|neither|nor|cannot (?:see|identify|detect)|fail\w* to|neg(?:ative)? for|absent
+    r"""no|not|nil|none|without|neither|nor|never|nothing|(?:cannot|unable to) (?:see|identify|detect)|fail\w* to
+    |neg(?:ative)? for|negatives|absent
     |(?:free|clear|devoid|absence|lack) of|free from|rather than|(?:evaluate|assess|evaluation|assessment) for
     |history of"""
 )
 # What stops a negation on its way to a mention.
 _OUT_OF_REACH = re.compile(
     r"""^\ (?:\w+ly\ |well\ )?\w+ed(?:,|\ and)\                                       # "is not enlarged and ..."
-    |(?<!\bof)(?<!\bfor)(?<!following)(?<!evidence)(?<!findings):                     # a field's answer follows
+    |(?<!^)(?<!\bof)(?<!\bfor)(?<!following)(?<!evidence)(?<!findings):                     # a field's answer follows
     # "no kink in the catheter": what has "the" before it is known to be there
     |(?<!evidence)(?<!sign)(?<!signs)(?<!recurrence)(?<!accumulation)(?<!trace)(?<!ation)
      (?<!findings)(?<!features)(?<!presence)(?<!suggestion)(?<!xxxx)
@@ -77,11 +80,12 @@ _OUT_OF_REACH = re.compile(
 # "Removal of the tube" reaches no further than the things removed.
 _GONE_BEFORE = re.compile(
     rf"""\b(?:(?:resolution|removal|clearing|clearance|resection)\ of(?:\ an?)?|(?<!been\ )(?<!has\ )(?<!have\ )
-    (?:resolved|removed)(?!,|\ and))(?:(?!\b(?:{_VERB}|an?)\b).)*$""",
+    (?:resolved|removed)(?!,|\ and))(?:(?!\b(?:{_VERB}|an?|development|increase|new)\b
+    |(?<!of\ )(?<!and\ )(?<!in\ )(?<!from\ )(?<!,\ )\bthe\b).)*$""",
     re.VERBOSE,
 )
 _DENIED_AFTER = words(
-    rf"""(?:not|no longer|cannot)(?: be| been| \w+ly| well| as well)*[ -]{_SEEN}
+    rf"""(?:not|never|no longer|cannot)(?: be| been| \w+ly| well| as well)*[ -]{_SEEN}
     |resolved|cleared|removed|removal(?! of)|discontinued|taken out|disappeared|gone|absent|unlikely|excluded|ruled out
     |(?:none|nil|negative)(?: {_SEEN})?$"""
 )
@@ -92,6 +96,7 @@ _DENYING_ANSWER = re.compile(
 # "The effusion has grown and the edema has resolved": the second verb has a subject of its own.
 _OWN_SUBJECT = re.compile(rf"\b(?:{_VERB}|\w+creased|unchanged|stable)\b.*(?:,| and) (?!{_VERB}|now|which|no)\w+ ")
 _OTHER_ITEM = re.compile(rf"^[^,]*, (?!{_VERB}|now|which|previous|\w+ly\b)(?:(?!and |or )\w+ ){{1,5}}$")
+UNASSESSED = re.compile(r":?(?: is| are| was| could)? (?:not|cannot)(?: be)? (?:assessed|evaluated)")
 _ONE_VIEW_ONLY = re.compile(r" (?:on|in) the (?:lateral|frontal|pa|ap)\b")
 
 _HEDGED_BEFORE = words(

@@ -13,7 +13,7 @@ _USUAL = r"""(?i:findings?(?:\ and\ impressions?)?|impressions?|conclusions?|opi
     |reason\ for\ (?:the\ )?(?:exam\w*|study|request|referral)|recommendations?|notification)"""
 _HEADING = re.compile(
     rf"""^[ \t#*]*({_USUAL})[ *]*(?::\**|$|[-–—]\ )
-    |^[ \t]*([A-Z][A-Z ,/()&-]{{1,60}}|[A-Z][a-z]+(?:[ /][A-Za-z]+){{0,2}}):
+    |^[ \t]*([A-Z][A-Z ,/()&-]{{1,60}}|[A-Z][a-z]+(?:[ /][A-Za-z]+){{0,4}}):
     |(?:(?<=[.?;,]\s)|(?<=\.)|(?<=\s\s))({_USUAL})\ ?:
     |(?<=\s)(?<!no\ )(?<!following\ )(?i:(findings|impression)):""",
     re.MULTILINE | re.VERBOSE,
@@ -21,12 +21,15 @@ _HEADING = re.compile(
 _IMPRESSION = re.compile(r"IMPRESS?ION|CONCLUSION|SUMMARY|OPINION")
 _PREAMBLE = re.compile(
     r"HISTORY|INDICATION|COMPARISON|TECHNIQUE|REASON|CLINICAL|CONDITION|REFERENCE|DATE|TIME|INFORMATION|QUESTION"
-    r"|DETAILS|REQUEST|REFERR|SYMPTOM|COMPLAINT|^HX|^(?:TYPE OF )?EXAM|^STUDY|^PROCEDURE|^PATIENT|^NAME"
+    r"|DETAILS|REQUEST|REFERR|SYMPTOM|ADMI[ST]|COMPLAINT|^HX|^(?:TYPE OF )?EXAM|^STUDY|^PROCEDURE"
+    r"|^PATIENT|^NAME"
 )
 _NOT_ABOUT_THE_IMAGE = re.compile(
     r"NOTIFICATION|RECOMMENDATION|ADDENDUM|WET READ|PROVISIONAL|SIGNED|DICTATED|REPORTED BY|^NOTE|^COMMENT|^CC$"
 )
 _TITLE = re.compile(r"CHEST(?! (?:TUBE|DRAIN|WALL))|VIEW|PORTABLE|RADIOGRAPH|^REPORT$")
+_LINE_TAG = re.compile(r"</?(?:br|p|li|div|tr) ?/?>|\\r\\n|\\n", re.IGNORECASE)
+_OTHER_MARKUP = re.compile(r"</?(?:b|i|u|em|strong|ul|ol|span)>|[\x00-\x08]", re.IGNORECASE)
 _PARAGRAPH_END = re.compile(r"\n[ \t]*\n")
 
 
@@ -80,11 +83,12 @@ def choose_section(findings: str, impression: str, section: str) -> str:
 
 
 def about_the_image(report: str, section: str = "auto") -> str:
-    """A section of a whole report. A text that has no section headings is returned as it is.
+    """A section of a whole report, or all of a text that has no section headings. Simple HTML tags are removed.
 
     >>> about_the_image("Indication: pneumonia. Findings: The lungs are clear.")
     'The lungs are clear.'
     """
+    report = _OTHER_MARKUP.sub("", _LINE_TAG.sub("\n", report))
     headings = [heading for heading, _ in _headed_blocks(report.replace("\r", ""))[1]]
     kinds = (_IMPRESSION, _PREAMBLE, _NOT_ABOUT_THE_IMAGE)
     if any(_names_findings(heading) or any(kind.search(heading) for kind in kinds) for heading in headings):

@@ -1,13 +1,16 @@
 """Cutting a report into sentences, whether it is prose, hard-wrapped, a list or a filled-in template."""
 
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 
 from monai_climat.data.reports.patterns import words
 
 _BULLET = re.compile(r"(?:[-*•–—·>]+|\(?[a-z]\))\s*(?=[^\W\d]|\d+\.?\d* ?[cm]m\b)")
-_NUMBER = re.compile(r"(?<!\S)[(#]?(\d{1,2})[.)](?=\s|[^\W\d])")
+_NUMBER = re.compile(r"(?:(?<!\S)|(?<=[A-Za-z]\.))[(#]?(\d{1,2})[.)](?=\s|[^\W\d])")
 _FIELD = r"[A-Za-z][\w/&-]*(?: [\w/&-]+){0,3} ?:(?!\d)"
-_DENYING_LEAD_IN = re.compile(r".*\b(?:no|not|without|negative|absent)\b[^.:]*:$", re.IGNORECASE)
+_DENYING_LEAD_IN = re.compile(r"[^:]{0,60}\b(?:no|not|without|negatives?|absent)\b[^:]{0,60}:", re.IGNORECASE)
+_BARE_ITEM = re.compile(r"(?!no\b)[\w-]+(?: [\w-]+){0,2}\.?", re.IGNORECASE)
 
 # Whether a line break ends a statement is judged by the words on either side of it.
 _SHORTEST_WRAPPED = 30  # characters; in running prose, a longer line ends only because it is full
@@ -22,6 +25,7 @@ _CAN_END = words(
     |present|absent|evident|visible|visuali[sz]ed|resolved|removed|excluded|none|nil|negative|bilaterally|ptx"""
 )
 _MODIFIER = words(r"\w+(?:al|ic|ary|lar|ous|ant|ive|ly)|large|small|left|right|rib|airspace|displaced|[cm]m|[\d.]+")
+_SIDE_OR_SIZE = words(r"left|right|bilateral|small|large|mild|moderate")
 _CANNOT_START = words(
     r"""n?or|and|but|of|in|on|at|to|for|from|with|without|within|by|as|than|is|are|was|were|be|been|has|have|may|can
     |cannot|could|not|that|which|seen|noted|identified|present|appears?|remains?|versus|vs|suggest\w*|consistent"""
@@ -30,11 +34,27 @@ _ENDS_WITH_AN_ANSWER = re.compile(r": ?\w+$|\b(?:on|to) the (?:left|right)$")
 
 _ABBREVIATION = re.compile(r"\b(?:dr|vs|approx|e\.g|i\.e|[ap]\.m)\.(?=[\s,])", re.IGNORECASE)
 _ANSWER = r"(?:yes|no|none|nil|absent|present|negative|positive)"
-# "Effusion - no", "Effusion? No", "Effusion (no)" and an answer in a column of its own all become "Effusion: no".
-_OTHER_SEPARATOR = re.compile(
-    rf"(?<=\w)(?: ?[-–—=?(]\s*|\t\s*| {{2,}})({_ANSWER})\)?(?=[ \t]*(?:[.,;\r\n]|$))", re.IGNORECASE
+# Other layouts, rewritten as fields with a colon and as lines.
+_LAYOUT = [
+    (re.compile(r"\(-\)|: ?-(?=[ \t]*(?:[,;]|$))", re.MULTILINE), ": no"),
+    (re.compile(r"\(\+\)"), ": yes"),
+    (re.compile(r"\[ \]|☐"), "\n- No "),
+    (re.compile(r"\[[xX]\]|[☒☑]"), "\n- "),
+    # "Effusion - no", "Effusion? No", "Effusion (no)", and an answer in a column of its own
+    (
+        re.compile(
+            rf"(?<=\w)(?: ?(?:[-–—=?(]|:? ?\[|\.{{2,}})\s*|\t\s*| {{2,}})({_ANSWER})[)\]]?(?=[ \t]*(?:[.,;\r\n]|$))",
+            re.IGNORECASE,
+        ),
+        r": \1",
+    ),
+    (re.compile(r"(?<=\w)(?:\t+| {3,}| (?=\(?[b-f]\) \w))(?=[\w(])"), "\n"),
+]
+_NEXT_FIELD = re.compile(
+    rf"""(:\ ?(?i:{_ANSWER}))(?:[,;]\ |\ (?=\w+:))                       # after a short answer
+    |(:[^:.]{{0,200}}?)(?:[,;]\ ?|(?<=[a-z])\ (?=[A-Z]))(?=(?-x:{_FIELD})) # after any other""",
+    re.VERBOSE,
 )
-_NEXT_FIELD = re.compile(rf"(: ?(?i:{_ANSWER}))[,;] |(:[^:.]{{0,200}}?)(?:[,;] ?|(?<=[a-z]) (?=[A-Z]))(?={_FIELD})")
 _SENTENCE_END = re.compile(
     r"""[.!?]+(?=\s|$)                    # not the point in "1.5 cm"
     | (?<=[A-Za-z]{2})\.(?=[A-Za-z]{2})   # a forgotten space
@@ -64,33 +84,52 @@ def unwrap(report: str) -> str:
     >>> unwrap("- No evidence of\\npneumothorax\\n- Left effusion")
     'No evidence of pneumothorax. Left effusion'
     """
-    lines: list[str] = []
-    lead_in = ""  # "No evidence of:" denies every item of the list below it.
-    after_blank_line = False
     has_full_stops = bool(re.search(r"[^\W\d]\.(?:\s|$)", report))
-    is_running_prose = bool(re.search(r"[^\W\d]{2}\.[ \t]+\w", report))
-    report = _OTHER_SEPARATOR.sub(r": \1", report.replace("(-)", "(no)").replace("(+)", "(yes)"))
-    for line in _numbers_as_bullets(report).splitlines():
-        line = " ".join(line.split())
-        if not line:
-            after_blank_line = True
+    is_running_prose = report.rstrip().endswith(".") and bool(re.search(r"[^\W\d]{2}\.[ \t]+\w", report))
+    for pattern, replacement in _LAYOUT:
+        report = pattern.sub(replacement, report)
+    paragraphs = []
+    for paragraph in re.split(r"\n\s*\n", _numbers_as_bullets(report)):
+        lines: list[str] = []
+        for line, starts_item in _list_items(paragraph):
+            if lines and lines[-1][-1] not in ".!?:":
+                is_wrapped = is_running_prose and _is_full(lines[-1], line)
+                if starts_item or (not is_wrapped and _ends_statement(lines[-1], line, has_full_stops)):
+                    lines[-1] = _closed(lines[-1])
+            elif lines and lines[-1][-1] == ":" and line[0].isupper() and re.match(_FIELD, line):
+                lines[-1] += "."  # A field that was left empty.
+            lines.append(line)
+        if lines:
+            paragraphs.append(" ".join(lines))
+    return " ".join([*map(_closed, paragraphs[:-1]), *paragraphs[-1:]])
+
+
+def _closed(text: str) -> str:
+    return text if text[-1] in ".!?" else text.rstrip(",;") + "."
+
+
+def _list_items(paragraph: str) -> Iterator[tuple[str, bool]]:
+    """Each line without its list mark, and whether it is an item of a list.
+
+    A lead-in such as "No evidence of:" is repeated before every item below it.
+    """
+    lines = [" ".join(line.split()) for line in paragraph.splitlines() if line.strip()]
+    lead_in = ""
+    has_marks = False
+    for line, next_line in pairwise([*lines, ""]):
+        bullet = _BULLET.match(line)
+        text = line[bullet.end() :] if bullet else line
+        if lead_in and (bullet or (not has_marks and _BARE_ITEM.fullmatch(line))):
+            yield f"{lead_in} {text}", True
             continue
-        if bullet := _BULLET.match(line):
-            if lines and _DENYING_LEAD_IN.match(lines[-1].rpartition(". ")[2]):
-                earlier, stop, lead_in = lines.pop().rpartition(". ")
-                lines.append(earlier + stop.strip())
-            line = f"{lead_in} {line[bullet.end() :]}".strip()
-        else:
-            lead_in = ""
-        if lines and lines[-1] and lines[-1][-1] not in ".!?":
-            starts_item = bullet and not lines[-1].endswith(":")
-            is_wrapped = is_running_prose and len(lines[-1]) >= _SHORTEST_WRAPPED and not _starts_anew(line)
-            ends = not is_wrapped and _ends_statement(lines[-1], line, has_full_stops)
-            if starts_item or after_blank_line or ends:
-                lines[-1] = lines[-1].rstrip(",;") + "."
-        lines.append(line)
-        after_blank_line = False
-    return " ".join(lines).strip()
+        lead_in = ""
+        earlier, stop, last = text.rpartition(". ")
+        has_marks = bool(_BULLET.match(next_line))
+        if _DENYING_LEAD_IN.fullmatch(last) and (has_marks or _BARE_ITEM.fullmatch(next_line)):
+            lead_in = last
+            text = earlier + stop.strip()
+        if text:
+            yield text, bool(bullet)
 
 
 def _numbers_as_bullets(report: str) -> str:
@@ -110,6 +149,12 @@ def _numbers_as_bullets(report: str) -> str:
     return re.sub(r"\n[ \t]*\n- ", "\n- ", _NUMBER.sub(replace, report))
 
 
+def _is_full(line: str, next_line: str) -> bool:
+    """Whether a line of running prose ends only for want of room."""
+    starts_finding = _CAN_END.fullmatch(line.split()[-1].lower()) and _SIDE_OR_SIZE.match(next_line.lower())
+    return len(line) >= _SHORTEST_WRAPPED and not starts_finding and not _starts_anew(next_line)
+
+
 def _starts_anew(line: str) -> bool:
     """Whether a line starts with a capitalised word, with "no", or with the name of a field."""
     first_word = line.split()[0]
@@ -122,7 +167,7 @@ def _ends_statement(line: str, next_line: str, has_full_stops: bool) -> bool:
     next_word = next_line.split()[0].rstrip(".,")
     if re.match(_FIELD, next_line) and next_word[0].isupper():
         return True
-    if last_word[-1] in ",:-/(" or next_word.startswith("("):
+    if last_word[-1] in ",-/(" or next_word.startswith("("):
         return False
     if _CANNOT_START.fullmatch(next_word.lower()) and not next_word.istitle():
         return False

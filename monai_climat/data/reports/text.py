@@ -53,7 +53,8 @@ def _prose(sentences: Iterable[str]) -> str:
 def training_text(report: str) -> str:
     """What a model should learn of a report: all that one image can show. Empty if nothing is left.
 
-    A finding whose only sentence cannot be repaired is stated by its bare name.
+    Of a whole report that is its findings, or else its impression. A finding whose only sentence cannot be repaired,
+    or stands in the impression, is stated by its bare name.
 
     >>> training_text("Stable cardiomegaly. The XXXX are intact. A 1.5 cm nodule is again seen.")
     'Cardiomegaly. A 1.5 cm nodule is seen.'
@@ -61,8 +62,9 @@ def training_text(report: str) -> str:
     sentences = split_sentences(about_the_image(report))
     kept = {finding for sentence in sentences for finding in stated_findings(repair_sentence(sentence))}
     learned = []
-    for sentence in sentences:
-        learned.append(sentence)
+    for position, sentence in enumerate(split_sentences(about_the_image(report, "both"))):
+        if position < len(sentences):
+            learned.append(sentence)
         for finding, state in stated_findings(sentence).items():
             if finding not in kept and state != DIFFERENTIAL:
                 kept.add(finding)

@@ -77,6 +77,13 @@ CASES = {
     "No signs of\nEdema.": "",
     "No evidence of:\n- edema\n- effusion\nCardiomegaly": "cardiomegaly",
     "The lungs are clear. There is no visible\npneumothorax. No displaced rib\nfracture.": "",
+    "<p>no edema<br>right <b>effusion</b></p>": "pleural_effusion",
+    "Lungs clear. No evidence of pneumothorax\nsmall left effusion\ncardiomegaly": "pleural_effusion cardiomegaly",
+    "a) No edema b) Left effusion": "pleural_effusion",
+    "Negative for:\nedema\neffusion\n\nCardiomegaly": "cardiomegaly",
+    "[ ] Edema [x] Effusion": "pleural_effusion",
+    "EDEMA: NONE EFFUSION: SMALL": "pleural_effusion",
+    "Resolution of edema and development of effusion.": "pleural_effusion",
     # Templates
     "Edema:none.": "",
     "Edema - none, effusion - small": "pleural_effusion",

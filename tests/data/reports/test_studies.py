@@ -124,3 +124,44 @@ def test_reports_in_another_language_need_their_own_labels():
     with pytest.raises(UserError, match="do not seem to be English"):
         label_studies(read_studies(cases))
     assert findings(read_studies([case | {"edema": 1} for case in cases]))[0] == ["edema"]
+
+
+LABELS_ONLY = ["subject,image,Effusion,Nodule,Mass,Hernia", "1,1.png,1,0,1,0", "2,2.png,0,0,0,1", "3,3.png,,,,"]
+
+
+def test_a_table_with_labels_and_no_reports_gives_the_findings_that_it_has(read, capsys):
+    studies = read(*LABELS_ONLY)
+    assert (studies.has_reports, studies.findings) == (False, ("lung_lesion", "pleural_effusion"))
+    assert label_studies(studies).tolist() == [[True, True], [False, False]]
+    assert studies.dropped["reason"].tolist() == ["no labels"]
+    assert "not used: 'hernia'" in capsys.readouterr().err
+
+
+def test_findings_names_any_list_in_its_own_order(read):
+    studies = read(*LABELS_ONLY, findings=["Hernia", "Nodule", "Pleural Effusion"])
+    assert studies.findings == ("hernia", "nodule", "pleural_effusion")
+    assert label_studies(studies.select(np.array([1, 0]))).tolist() == [[True, False, False], [False, False, True]]
+
+
+def test_a_users_own_finding_is_read_from_the_reports(read):
+    rows = ["1,1.png,Two hiatal hernias. No effusion.", "2,2.png,No hernia. Pericardial effusion."]
+    studies = read("subject,image,report", *rows, findings="hernia, effusion, pericardial effusion")
+    assert label_studies(studies).tolist() == [[True, False, False], [False, False, True]]
+
+
+def test_a_finding_that_nothing_labels_is_refused_or_marked_unknown(read):
+    with pytest.raises(UserError, match="no column labels the finding 'edema'"):
+        read(*LABELS_ONLY, findings=["hernia", "edema"])
+    with pytest.raises(UserError, match="no column labels the finding 'hernai'"):
+        read("subject,image,report", "1,1.png,A hernia.", findings=["hernai"])
+    studies = read(*LABELS_ONLY, findings=["hernia", "edema"], need_all_findings=False)
+    assert studies.known.tolist() == [[True, False]] * 2
+
+
+@pytest.mark.parametrize(
+    ("findings", "message"),
+    [(None, "no reports and no labels"), ([], "at least one"), (["Effusion", "pleural_effusion"], "the same finding")],
+)
+def test_a_table_or_a_list_that_labels_nothing_is_refused(read, findings, message):
+    with pytest.raises(UserError, match=message):
+        read("subject,image,age", "1,1.png,50", findings=findings)
