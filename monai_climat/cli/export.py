@@ -8,6 +8,7 @@ import typer
 import monai_climat
 from monai_climat import plugins
 from monai_climat.cli import options
+from monai_climat.errors import UserError
 
 SETTINGS = options.SETTINGS
 MOST_LISTED = 5
@@ -28,6 +29,9 @@ def command(
 
     exporter = plugins.get("exporter", format)
     keywords = options.parse_options(f"exporter '{format}'", exporter, context.args)
+    # Two exports in one folder could not be told apart.
+    if other := min(output_dir.glob("[!.]*"), default=None):
+        raise UserError(f"{output_dir} already holds other files, such as {other.name}. Use a new --output_dir.")
     predictor = monai_climat.load(bundle, device=device)
     folder = OutputFolder(output_dir)
     with folder.locked(), folder.writing() as staging:

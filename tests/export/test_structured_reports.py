@@ -83,4 +83,4 @@ def test_mistakes_are_named(tmp_path):
     assert "Choose from: dicom_sr, onnx" in export("knee_oa", tmp_path, format="pdf")
     assert "Only forecasting bundles" in export("chest_report", tmp_path, format="onnx")
     assert "no DICOM source" in export("knee_oa", tmp_path, rows_with_images("knee_oa")[:1])
-    assert not (tmp_path / "out").exists()
+    assert not list(tmp_path.glob("out/[!.]*"))
