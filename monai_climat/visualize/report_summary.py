@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monai_climat.metrics.report.verdict import CRITERIA, SCORE_NAMES, baseline_name
+from monai_climat.metrics.report.verdict import SCORE_NAMES, TEXT_CRITERIA, baseline_name
 from monai_climat.visualize.charts import learning_curves
 from monai_climat.visualize.overlays import overlay
 from monai_climat.visualize.page import write_page
@@ -45,7 +45,7 @@ def write_report_summary(
         "report_summary.html",
         metrics=metrics,
         score_names=SCORE_NAMES,
-        criteria=CRITERIA,
+        criteria=TEXT_CRITERIA,
         baseline_names=[baseline_name(key).capitalize() for key in metrics["baselines"]],
         baseline_source=baseline_source,
         flow=flow,

@@ -9,10 +9,13 @@ from tests.apps.reporting.runs import rewritten, train
 @contextmanager
 def without_meteor():
     """Where it is installed, Java takes longer to start than these runs take."""
-    from monai_climat.metrics.report import scores as report_scores
+    from monai_climat.metrics.report import meteor
+
+    def unavailable():
+        raise meteor.MeteorUnavailable("Left out.")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(report_scores, "_align", lambda systems, _: ([None] * len(systems), "Left out."))
+        patch.setattr(meteor, "meteor_command", unavailable)
         yield
 
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import precision_recall_fscore_support, roc_auc_score
+from sklearn.metrics import brier_score_loss, precision_recall_fscore_support, roc_auc_score
 
 from monai_climat.data.reports.findings import FINDINGS
 from monai_climat.metrics.report.clinical_efficacy import SCORES, clinical_efficacy
@@ -88,10 +88,69 @@ def test_intervals_resample_people():
         (REFERENCES, "better"),
         (REFERENCES[:22] + [EDEMA, NORMAL] * 9, "ahead"),
         (["Clear.", "Edema."] * 20, "mixed"),
-        ([NORMAL] * 40, "no better"),
+        ([NORMAL] * 40, "worse"),
+        (REFERENCES[:20] + [EDEMA, NORMAL] * 10, "no better"),
     ],
 )
 def test_the_verdict_needs_both_wording_and_findings_against_both_baselines(generated, outcome):
     baselines = {"fixed_report": [NORMAL] * 40, "nearest_image": REFERENCES[:20] + [EDEMA, NORMAL] * 10}
     verdict = score(generated, baselines=baselines)["verdict"]
     assert (verdict["outcome"], verdict["better"]) == (outcome, outcome == "better")
+
+
+def test_harm_and_use_by_hand():
+    pairs = pd.DataFrame(
+        [
+            ("Left effusion. Edema.", "Left effusion. The lungs are clear."),
+            ("Right effusion.", "Left effusion. Not assessed: edema."),
+            ("Cardiomegaly.", "Possible edema. No effusion."),
+        ],
+        columns=["reference", "generated"],
+    )
+    scores = score_reports(pairs, findings=["effusion", "edema", "cardiomegaly"], meteor=False)
+    assert {name: tuple(counts.values()) for name, counts in scores["counts"].items()} == {
+        "findings_denied": (1, 4),
+        "statements_false": (2, 5),
+        "negatives_ruled_out": (1, 5),
+        "sides_right": (1, 2),
+    }
+    assert scores["findings_denied"] == 0.25
+    assert scores["findings"]["edema"]["findings_denied"]["value"] == 1
+    assert "name 2 (50%), wrongly deny 1 (25%), and leave 1 open" in scores["verdict"]["summary"][0]
+
+
+def test_the_draft_is_judged_on_harm_and_the_generators_own_text_apart():
+    drafts = ["Not assessed: edema.", "Edema."] * 20
+    scores = score(drafts, columns={"unchecked": [NORMAL] * 40}, baselines={"fixed_report": [NORMAL] * 40})
+    assert (scores["findings_denied"], scores["unchecked"]["findings_denied"]) == (0, 1)
+    assert scores["baselines"]["fixed_report"]["difference"]["findings_denied"]["high"] == -1
+    assert scores["verdict"]["headline"] == "Better than the baseline, in naming findings and in not denying them"
+    assert "They do worse than a baseline in that they rule out less." in scores["verdict"]["summary"]
+    assert scores["unchecked"]["bleu_4"] == scores["baselines"]["fixed_report"]["bleu_4"] > scores["bleu_4"]
+
+
+def test_a_clear_loss_is_called_a_loss():
+    assert score([NORMAL] * 40, baselines={"nearest_image": REFERENCES})["verdict"]["outcome"] == "worse"
+
+
+def test_a_classifier_is_scored_without_references_and_only_where_the_truth_is_known():
+    rng = np.random.default_rng(0)
+    probability = rng.random(300).round(1)
+    truth = np.stack([rng.random(300) < probability / 2] * 2, axis=1)
+    known = np.stack([np.arange(300) < 200, np.zeros(300, bool)], axis=1)
+    table = pd.DataFrame({"generated": "Edema.", "p_hernia": probability, "p_edema": probability})
+    scores = score_reports(table, truth=truth, known=known, findings=["hernia", "edema"])
+    observed, predicted = truth[:200, 0], probability[:200]
+    hernia = scores["findings"]["hernia"]
+    assert hernia["auroc"]["value"] == scores["auroc_mean"] == pytest.approx(roc_auc_score(observed, predicted))
+    assert hernia["brier"]["value"] == pytest.approx(brier_score_loss(observed, predicted))
+    assert scores["observed_over_expected"] == pytest.approx(observed.sum() / predicted.sum())
+    assert scores["calibration"][-1]["observed"] == pytest.approx(observed[predicted >= 0.5].mean())
+    assert (scores["findings"]["edema"]["stated"], "bleu_4" in scores) == (0, False)
+    assert "better than chance" in scores["verdict"]["headline"]
+    assert "too high" in scores["verdict"]["summary"][-1]
+    json.dumps(scores, allow_nan=False)
+
+
+def test_a_model_that_gives_every_image_the_same_answer_is_named():
+    assert "ignores the image" in score(REFERENCES, columns={"p_edema": 0.3})["verdict"]["notes"][0]
