@@ -13,6 +13,8 @@ from monai_climat.data.tables.cells import NUMBER, as_text, each, fold, to_numbe
 SIGNIFICANCE = 1e-5
 # A trait that strangers share more often than this, such as sex, is no evidence: a table may be sorted by it.
 MAX_TRAIT_CHANCE = 0.1
+# Where ids name the same people, at least this share of one table's rows under those ids recurs in the other.
+MIN_AGREEMENT = 0.8
 
 
 def comparable(cohort: Cohort) -> pd.DataFrame:
@@ -54,12 +56,14 @@ def _by_id(known: pd.DataFrame, new: pd.DataFrame, columns: list[str], *, max_ch
     if new.empty:
         return set()
     agrees = pd.MultiIndex.from_frame(new).isin(pd.MultiIndex.from_frame(known))
+    if agrees.sum() < MIN_AGREEMENT * min(len(new), known["subject"].isin(new["subject"]).sum()):
+        return set()
     chance = new["key"].map(known["key"].value_counts()).fillna(0) / known["subject"].nunique()
     people = new.assign(agrees=agrees, chance=chance).groupby("subject")[["agrees", "chance"]].mean()
     expected = people["chance"].mean()
     if expected > max_chance or binom.sf(int(people["agrees"].sum()) - 1, len(people), expected) > SIGNIFICANCE:
         return set()
-    return set(people.index[people["agrees"] >= 0.5])
+    return set(people.index[people["agrees"] > 0])
 
 
 def _by_rare_rows(known: pd.DataFrame, new: pd.DataFrame, columns: list[str]) -> set[str]:

@@ -61,6 +61,15 @@ def test_grades_alone_show_the_same_cohort_but_not_another():
     assert record.overlap(plain(made_up(150, seed=1))) == []
 
 
+def test_two_cohorts_that_are_both_sorted_by_their_first_grade_are_not_mistaken():
+    def by_first_grade(seed):
+        table = made_up(600, seed=seed)[["subject", "time", "grade"]].round()
+        rank = table[table["time"] == 0].set_index("subject")["grade"].rank(method="first")
+        return read_cohort(table.assign(subject=table["subject"].map(rank)))
+
+    assert record_of(by_first_grade(0)).overlap(by_first_grade(1)) == []
+
+
 def test_one_repeated_image_is_found_under_any_id():
     record = TrainingPeople.of(studies(["1", "2", "3"]), ["report"], [b"a", "b", None])
     assert record.overlap(studies(["1", "2", "9"]), ["", b"x", b"a"]) == ["9"]

@@ -13,7 +13,7 @@ from monai_climat.apps.importers.adni.columns import (
     numbers,
     read_adni_table,
 )
-from monai_climat.apps.importers.adni.visits import KEY, fold_rows, visit_rows
+from monai_climat.apps.importers.adni.visits import KEY, merge_rows, visit_rows
 from monai_climat.data.imported import Ledger
 from monai_climat.data.tables.cells import label
 
@@ -38,4 +38,4 @@ def read_merged(path: Path, ledger: Ledger) -> pd.DataFrame:
     apart = rows["secondary"] & (rows["month"].isna() | ((rows["day"] - regular_day).abs() > SAME_VISIT_DAYS))
     rows["visit"] = rows["visit"].mask(apart, rows["code"] + " " + rows["day"].map(str))
     rows["month"] = rows["month"].mask(apart)
-    return fold_rows(rows, KEY, ledger)
+    return merge_rows(rows, KEY, ledger)

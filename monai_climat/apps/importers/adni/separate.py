@@ -18,7 +18,7 @@ from monai_climat.apps.importers.adni.columns import (
     numbers,
     read_adni_table,
 )
-from monai_climat.apps.importers.adni.visits import DATES, KEY, fold_rows, visit_rows
+from monai_climat.apps.importers.adni.visits import DATES, KEY, merge_rows, visit_rows
 from monai_climat.apps.importers.download import Download
 from monai_climat.apps.importers.source_table import SourceTable
 from monai_climat.data.imported import Ledger
@@ -129,7 +129,7 @@ def _diagnoses(table: SourceTable, ledger: Ledger) -> pd.Series:
 def _visits(rows: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
     for code, items in rows["item"][rows["month"].isna()].groupby(rows["code"]):
         ledger.drop("rows", items, f"VISCODE2 is {code[:20]!r}, not sc, bl or a month such as m06")
-    return fold_rows(rows.dropna(subset="month"), KEY, ledger)
+    return merge_rows(rows.dropna(subset="month"), KEY, ledger)
 
 
 def _read_variables(recipes: dict[str, Recipe], path: Path, ledger: Ledger, ptids: Mapping[str, str]) -> pd.DataFrame:

@@ -33,7 +33,7 @@ def visit_rows(table: SourceTable, code_column: str) -> pd.DataFrame:
     )
 
 
-def fold_rows(rows: pd.DataFrame, key: list[str], ledger: Ledger) -> pd.DataFrame:
+def merge_rows(rows: pd.DataFrame, key: list[str], ledger: Ledger) -> pd.DataFrame:
     """One row for each `key`, whatever the order in the file: the regular row's values, then the earliest row's.
 
     A diagnosis on which equal rows disagree is left blank.
@@ -69,7 +69,7 @@ def place_in_time(visits: pd.DataFrame, ledger: Ledger) -> pd.DataFrame:
     visits = visits.assign(time=time.round(4) + 0.0, age=(first_age + time).round(2))
     ledger.drop("visits", visits["item"][time.isna()], "no date, and no visit code such as bl or m06")
     ledger.drop("visits", visits["item"][visits["time"] < 0], "dated before the baseline visit")
-    return fold_rows(visits[visits["time"] >= 0], ["subject", "time"], ledger)
+    return merge_rows(visits[visits["time"] >= 0], ["subject", "time"], ledger)
 
 
 def _month(code: str) -> float:
