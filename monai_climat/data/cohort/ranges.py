@@ -19,6 +19,8 @@ UNIT_SHARE = 0.25
 UNIT_PEOPLE = 5
 # However narrow the range, one skewed value must be this many times below it to be refused.
 MIN_RATIO = 4.0
+# The numbers that studies customarily write for a missing value, with either sign.
+CODES = (7, 8, 9, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 8888, 9999, 99999)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ class NumberRange:
             low = people.min().nsmallest(MIN_PEOPLE).iloc[-1]
             high = people.max().nlargest(MIN_PEOPLE).iloc[-1]
         else:  # Too few people to leave any out.
-            low = numbers.mean() - 2 * numbers.std()
+            low = max(numbers.mean() - 2 * numbers.std(), 0.0 if numbers.min() >= 0 else -np.inf)
             high = numbers.mean() + 2 * numbers.std()
         return cls(_round(low, ROUND_FLOOR), _round(high, ROUND_CEILING), _round(numbers.median(), ROUND_HALF_EVEN))
 
@@ -65,9 +67,13 @@ class NumberRange:
                 too_small |= numbers < self.low / max(self.median / self.low, MIN_RATIO) ** ratios
         return too_small | too_large
 
-    def problems(self, cohort: Cohort, column: str, *, fatal: bool) -> list[Problem]:
-        """The implausible values, which are `fatal`, and the unusual ones. Another unit is one problem for all."""
-        numbers = to_numbers(cohort.visits[column])
+    def is_code(self, numbers: np.ndarray) -> np.ndarray:
+        """Which numbers are customary codes for a missing value, and either far away or the only negative ones."""
+        distant = np.maximum(self.low - numbers, numbers - self.high) > 3 * (self.high - self.low)
+        return np.isin(np.abs(numbers), CODES) & (distant | ((numbers < 0) & (self.low >= 0)))
+
+    def problems(self, cohort: Cohort, column: str, numbers: np.ndarray, *, fatal: bool) -> list[Problem]:
+        """The implausible numbers, which are `fatal`, and the unusual ones. Another unit is one problem for all."""
         known = ~np.isnan(numbers)
         span = f"{self.low:g} to {self.high:g}"
         if cohort.visits["subject"][known].nunique() >= UNIT_PEOPLE and self._is_other_unit(numbers[known]):
@@ -106,16 +112,12 @@ def words_among_numbers(cohort: Cohort, column: str) -> list[Problem]:
     return [Problem(cohort.name, row, column, cell, why_no_number(cell), remedy) for row, cell in words.to_numpy()]
 
 
-def codes_among_numbers(cohort: Cohort, column: str) -> list[Problem]:
-    """A warning for each value such as -99 or 9999, far from all others, which is customary for "missing"."""
-    numbers = pd.Series(to_numbers(cohort.visits[column]))
-    coded = numbers.abs().isin([9, 88, 98, 99, 888, 998, 999, 9999, 99999]) | numbers.isin([-7, -8])
-    low = numbers[~coded].min()
-    high = numbers[~coded].max()
-    distant = np.maximum(low - numbers, numbers - high) > 3 * (high - low)
-    message = f"this looks like a code for a missing value, since the others lie from {low:g} to {high:g}."
-    remedy = "If it is one, leave the cell blank."
-    return at_rows(cohort.name, cohort.visits[coded & distant], column, message, remedy, fatal=False)
+def missing_value_codes(numbers: np.ndarray) -> np.ndarray:
+    """Which of a column's training values are codes for a missing value, such as -9 or 999."""
+    others = numbers[~np.isin(np.abs(numbers), CODES) & ~np.isnan(numbers)]
+    if len(np.unique(others)) < 2:
+        return np.zeros(len(numbers), dtype=bool)
+    return NumberRange(others.min(), others.max()).is_code(numbers)
 
 
 def _round(number: float, rounding: str) -> float:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from monai_climat.data.cohort.final_states import is_final
 from monai_climat.data.cohort.grades import MAX_CLASSES, order_grades
-from monai_climat.data.cohort.ranges import MIN_PEOPLE, NumberRange, codes_among_numbers, words_among_numbers
+from monai_climat.data.cohort.ranges import MIN_PEOPLE, NumberRange, missing_value_codes, words_among_numbers
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.problems import Problem, at_rows
 from monai_climat.data.tables.cells import each, holds_numbers, label, positions, to_numbers, usual_spellings
@@ -32,6 +32,7 @@ class Variable:
         high: likewise, the upper end.
         median: likewise, the median.
         has_rare: whether some categories were too rare to name. Those count as `other`, or as missing without one.
+        has_codes: whether training had codes for a missing number, such as -9. Those then count as missing.
         at_entry: whether it was only recorded at first visits. Its value then holds for the later ones.
     """
 
@@ -44,34 +45,51 @@ class Variable:
     high: list[float] = field(default_factory=list)
     median: list[float] = field(default_factory=list)
     has_rare: bool = False
+    has_codes: bool = False
     at_entry: bool = False
 
     def values(self, cohort: Cohort) -> np.ndarray:
         """Raw numbers or category indices, [visits, columns]. NaN is missing or unknown."""
         cells = cohort.visits.reindex(columns=self.columns)
-        if self.at_entry:
-            cells = cells.groupby(cohort.series_ids).ffill()
         if self.kind == "number":
-            return np.column_stack([to_numbers(cells[column]) for column in self.columns])
-        indices = positions(cells[self.columns[0]], self.categories)
-        if self.has_rare:
-            indices[(indices < 0) & cells[self.columns[0]].notna()] = positions([OTHER], self.categories)[0]
-        return np.where(indices < 0, np.nan, indices)[:, None]
+            values = np.column_stack([self._numbers(cells[column]) for column in self.columns])
+        else:
+            indices = positions(cells[self.columns[0]], self.categories)
+            if self.has_rare:
+                indices[(indices < 0) & cells[self.columns[0]].notna()] = positions([OTHER], self.categories)[0]
+            values = np.where(indices < 0, np.nan, indices)[:, None]
+        return pd.DataFrame(values).groupby(cohort.series_ids).ffill().to_numpy() if self.at_entry else values
 
     def problems(self, cohort: Cohort, *, strict: bool) -> list[Problem]:
         """What cannot be taken from a cohort's cells. See `Schema.problems`."""
         problems = []
-        for position, column in enumerate(self.columns):
+        for column in self.columns:
             if column not in cohort.visits:
                 remedy = "Add the column; leave it blank where the value is not known."
                 problems.append(Problem(cohort.name, None, column, "", "the model needs this column.", remedy))
             elif self.kind == "category":
                 problems += self._unknown_categories(cohort, column, strict)
             else:
-                median = self.median[position] if self.median else 0.0
-                span = NumberRange(self.low[position], self.high[position], median)
-                problems += words_among_numbers(cohort, column) + span.problems(cohort, column, fatal=strict)
+                numbers = self._numbers(cohort.visits[column])
+                problems += self._unread_cells(cohort, column)
+                problems += self._range(column).problems(cohort, column, numbers, fatal=strict)
         return problems
+
+    def _range(self, column: str) -> NumberRange:
+        position = self.columns.index(column)
+        return NumberRange(self.low[position], self.high[position], self.median[position] if self.median else 0.0)
+
+    def _numbers(self, cells: pd.Series) -> np.ndarray:
+        numbers = to_numbers(cells)
+        return np.where(self.has_codes & self._range(str(cells.name)).is_code(numbers), np.nan, numbers)
+
+    def _unread_cells(self, cohort: Cohort, column: str) -> list[Problem]:
+        """Words among the numbers, which are fatal, and codes for a missing value."""
+        cells = cohort.visits[column]
+        coded = cohort.visits[np.isnan(self._numbers(cells)) & ~np.isnan(to_numbers(cells))]
+        message = "this is a usual code for a missing value, and unlike the other values, so it counts as missing."
+        remedy = "Leave the cell blank to silence this notice."
+        return words_among_numbers(cohort, column) + at_rows(cohort.name, coded, column, message, remedy, fatal=False)
 
     def _unknown_categories(self, cohort: Cohort, column: str, strict: bool) -> list[Problem]:
         visits = cohort.visits
@@ -132,14 +150,17 @@ def fit_variable(
 
 
 def _fit_numbers(cohort: Cohort, variable: Variable) -> tuple[Variable, list[Problem]]:
-    visits = cohort.visits
-    spans = [NumberRange.fit(pd.Series(to_numbers(visits[column])), visits["subject"]) for column in variable.columns]
-    problems = []
+    spans = []
+    has_codes = False
     for column in variable.columns:
-        problems += words_among_numbers(cohort, column) + codes_among_numbers(cohort, column)
+        numbers = to_numbers(cohort.visits[column])
+        coded = missing_value_codes(numbers)
+        has_codes |= bool(coded.any())
+        spans.append(NumberRange.fit(pd.Series(numbers).mask(coded), cohort.visits["subject"]))
     low = [span.low for span in spans]
     high = [span.high for span in spans]
-    return replace(variable, low=low, high=high, median=[span.median for span in spans]), problems
+    variable = replace(variable, low=low, high=high, median=[span.median for span in spans], has_codes=has_codes)
+    return variable, [problem for column in variable.columns for problem in variable._unread_cells(cohort, column)]
 
 
 def _is_scale_with_final_state(cells: pd.Series) -> bool:

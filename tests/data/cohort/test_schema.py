@@ -198,6 +198,17 @@ def test_nothing_in_a_schema_comes_from_one_person(rare_people, categories, inde
     assert {problem.value for problem in sex.problems(recoded, strict=True) if problem.fatal} == {"Female"}
 
 
+@pytest.mark.parametrize(("column", "code"), [("age", -9), ("bmi", 999), ("smoker", 9), ("change", -99)])
+def test_a_code_among_numbers_counts_as_missing_only_if_training_had_one(column, code):
+    table = made_up(40).assign(smoker=[0, 1] * 100, change=np.arange(200) % 19 - 9)
+    coded = table.assign(**{column: table[column].mask(table.index % 7 == 0, code)})
+    schema = fit(read_cohort(coded), [column])
+    assert np.isnan(schema.values(read_cohort(coded))).sum() == 29
+    assert not np.isnan(schema.values(read_cohort(table))).any()
+    assert [problem.fatal for problem in schema.problems(cohort_of(**{column: [code]}))] == [False]
+    assert fit(read_cohort(table), [column]).values(cohort_of(**{column: [code]})).tolist() == [[code]]
+
+
 def test_a_value_recorded_only_at_entry_holds_for_later_visits():
     table = made_up(20)
     sparse = table.assign(sex=table["sex"].where(table["time"] == 0), bmi=table["bmi"].where(table["time"] < 1.5))
