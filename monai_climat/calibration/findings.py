@@ -22,7 +22,7 @@ LEAST_RULED_OUT = 0.2  # the share of the other studies that must be ruled out; 
 
 FEWEST_LOCATED_CASES = 15
 LEAST_PLACES_RIGHT = 0.85
-PLACE_SHARES = (0.7, 0.8, 0.9, 0.95, 0.99)  # the candidates for how much of a map must lie in a side or zone
+PLACE_SHARES = (0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 0.99)  # candidates for how much of a map must lie in a side or zone
 
 SLOPE_SPREAD = 0.5  # the prior's standard deviation of a finding's log slope around the mean of them all
 PRIOR_SPREAD = 3.0  # that of the mean log slope and of the intercepts, around zero

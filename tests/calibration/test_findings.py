@@ -72,7 +72,7 @@ def test_a_finding_without_training_cases_has_no_probability():
     ("sure", "unsure_right", "expected"), [(20, 20, 0.7), (20, 5, 0.8), (5, 5, None)], ids=["all", "sure", "none"]
 )
 def test_sides_are_allowed_from_the_share_at_which_they_are_right(sure, unsure_right, expected):
-    regions = [[Region((0.6, 0.4, 0.1, 0.1), {"left": share})] for share in [0.95] * sure + [0.75] * 20]
+    regions = [[Region((0.6, 0.4, 0.1, 0.1), {"left": share})] for share in [0.95] * sure + [0.77] * 20]
     reports = ["Left edema."] * (sure + unsure_right) + ["Bilateral edema."] * (20 - unsure_right)
     calibration = FindingCalibration.from_thresholds(["edema"], [0.3]).with_locations(regions, reports)
     assert calibration.rules[0].place_shares == ({"left": expected, "right": expected} if expected else {})
