@@ -1,6 +1,7 @@
 """Writing and opening a trained bundle: a MONAI Bundle that holds nothing that comes from one person alone."""
 
 import io
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import version
@@ -67,7 +68,10 @@ def write_bundle(
 
     for name in ("evaluate", "inference"):
         template = ConfigParser.load_config_file(source(f"configs/{name}.yaml"))
-        write_json(folder / f"configs/{name}.json", template | trained.items | {"dataset": []})
+        imports = template["imports"]
+        if '"$' in json.dumps(trained.items):  # an expression was kept, and may need what training imported
+            imports = list(dict.fromkeys([*imports, *config.raw["imports"]]))
+        write_json(folder / f"configs/{name}.json", template | trained.items | {"imports": imports, "dataset": []})
 
     settings = {name: _shareable(value) for name, value in given.settings if name in given.config.raw}
     training = settings | given.wiring | {"device": "auto", "dataset_dir": None}

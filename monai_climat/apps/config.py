@@ -65,7 +65,10 @@ class Config:
             raise
 
     def literal(self, id: str) -> Any:
-        """An item as plain JSON, with its references and expressions replaced by their values."""
+        """An item as plain JSON, with its references and expressions replaced by their values.
+
+        An expression that gives an object, such as `$torch.float32`, stays as it is if it refers to nothing else.
+        """
         item = ConfigParser(self.raw)[id]
         if id in self.values or not isinstance(item, dict | list):
             if isinstance(item, str) and item.startswith("@") and id not in self.values:
@@ -73,6 +76,8 @@ class Config:
             try:
                 return json.loads(json.dumps(self[id], default=Path.__fspath__))
             except (TypeError, AttributeError):
+                if isinstance(item, str) and not references_in(item):
+                    return item
                 raise UserError(f"'{id}' cannot be stored in the trained bundle. Write it with _target_.") from None
         if isinstance(item, dict):
             return {key: self.literal(f"{id}::{key}") for key in item if key != "_requires_"}

@@ -172,6 +172,10 @@ def _with_values(item: object, config: Config) -> object:
 def open_run(given: GivenConfig[Any]) -> Iterator[RunFolder]:
     """Lock the output folder for one command, and join the other processes if there are any."""
     run = RunFolder(given)
+    record = read_json(run.path / "run.json") if (run.path / "run.json").is_file() else {}
+    if isinstance(record, dict) and record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        state = "finished" if record.get("finished") else "began, and only that release can resume"
+        raise UserError(f"{run.path} holds a run that another release {state}. Use a new --output_dir.")
     # The cohort's own subfolder, a cache, and the config that MONAI saves for `--tracking` may be there already.
     expected = [*run.cohort.parents, run.cache, Path(str(given.config.raw.get("save_execute_config"))).absolute()]
     keep_freed_memory()

@@ -48,7 +48,7 @@ def test_a_stock_compose_as_the_preprocessing_sets_the_networks_shape(tmp_path):
     steps = [
         {"_target_": "LoadImaged", "keys": "image", "ensure_channel_first": True},
         {"_target_": "Resized", "keys": "image", "spatial_size": [24, 40]},
-        {"_target_": "ScaleIntensityd", "keys": "image"},
+        {"_target_": "ScaleIntensityd", "keys": "image", "dtype": "$np.float32"},
     ]
     predictor = train_with({"preprocessing": {"_target_": "Compose", "transforms": steps}}, tmp_path, image_size=None)
     assert predictor.network.image_shape == (1, 24, 40)
