@@ -1,48 +1,62 @@
-"""How often an image profile refuses its own cohort's images, and how often other kinds.
+"""How many images of each kind a model would answer, after its preprocessing and its check for the wrong kind.
 
     python -m benchmarks.profile_accuracy DATA
 
-DATA holds the knee, iu_xray and grape cohorts. Each profile is fitted on 300 and on 20 random training images, and
-judged on its own cohort's test split, on up to 300 test images of each other cohort, and on noise.
+DATA holds the cohorts knee, knee_outside, iu_xray, nih and grape. Each profile is fitted on 500 random training images,
+as a run fits it. It is judged on all of knee_outside, and on `--count` random test images of each other set.
 """
 
 import argparse
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from monai.transforms import Compose
 
+from monai_climat.data.images.cache import CachedImages, ImageCache
 from monai_climat.data.images.profile import ImageProfile
-from monai_climat.transforms import PrepareImage
+from monai_climat.transforms import CutJointd, FitToSquared, LoadRadiographd, NormalizeLocalContrastd
 
-COHORTS = {
-    "knee": ("visits.csv", PrepareImage(224, mirror_right=True)),
-    "iu_xray": ("studies.csv", PrepareImage(224)),
-    "grape": ("visits.csv", PrepareImage(224, colour=True)),
+PREPROCESSING = {
+    "knee": Compose([LoadRadiographd("image"), CutJointd("image", (96, 288)), NormalizeLocalContrastd("image")]),
+    "iu_xray": Compose([LoadRadiographd("image"), FitToSquared("image", 224)]),
+    "grape": Compose([LoadRadiographd("image", colour=True), FitToSquared("image", 224)]),
 }
 
 
-def cases(data: Path, name: str, split: str) -> list[dict]:
-    table = pd.read_csv(data / name / COHORTS[name][0]).dropna(subset="image").sample(frac=1, random_state=0)
-    return [row | {"image": data / name / row["image"]} for row in table[table.split == split].to_dict("records")]
+def read_rows(folder: Path) -> pd.DataFrame:
+    table = folder / ("visits.csv" if (folder / "visits.csv").exists() else "studies.csv")
+    rows = pd.read_csv(table).dropna(subset="image").sample(frac=1, random_state=0)
+    return rows.assign(image=[str(folder / image) for image in rows["image"]])
+
+
+def prepare(name: str, rows: pd.DataFrame, cache: str) -> CachedImages:
+    return ImageCache(cache, PREPROCESSING[name], name).prepare([{"image": image} for image in rows["image"]])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    data = parser.parse_args().data
-    rng = np.random.default_rng(0)
-    for name, (_, prepare) in COHORTS.items():
-        training = [prepare(case).numpy() for case in cases(data, name, "train")[:300]]
-        given = {
-            other: [prepare(case).numpy() for case in cases(data, other, "test")[: None if other == name else 300]]
-            for other in COHORTS
-        }
-        given["noise"] = list(rng.integers(0, 256, (100, *training[0].shape), np.uint8))
-        for count in (300, 20):
-            profile = ImageProfile.fit(training[:count])
-            refused = (f"{kind} {sum(map(profile.unlike, images))}/{len(images)}" for kind, images in given.items())
-            print(f"{name}, fitted on {count}, refuses: {', '.join(refused)}")
+    parser.add_argument("--count", type=int, default=200)
+    arguments = parser.parse_args()
+    cohorts = {name: read_rows(arguments.data / name) for name in (*PREPROCESSING, "nih")}
+    tests = {name: rows[rows["split"] == "test"] for name, rows in cohorts.items()}
+    nih = tests.pop("nih")
+    tests["nih PA"] = nih[nih["view"] == "PA"]
+    tests["nih AP"] = nih[nih["view"] == "AP"]
+    tests = {name: rows[: arguments.count] for name, rows in tests.items()}
+    tests["knee_outside"] = read_rows(arguments.data / "knee_outside")
+
+    with TemporaryDirectory() as cache:
+        for name in PREPROCESSING:
+            training = cohorts[name].query("split == 'train'")[:500]
+            images = prepare(name, training, cache)
+            profile = ImageProfile.fit(images.read(np.flatnonzero(images.present)), training["subject"][images.present])
+            for other, rows in tests.items():
+                images = prepare(name, rows, cache)
+                answered = sum(not profile.unlike(images.read([row])[0]) for row in np.flatnonzero(images.present))
+                print(f"Fitted on {name}, it answers {answered} of {len(rows)} of {other}.", flush=True)
 
 
 if __name__ == "__main__":

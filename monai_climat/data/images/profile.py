@@ -1,30 +1,46 @@
 """What a cohort's images have in common, so that another kind of image can be recognised and refused."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import combinations
+from typing import NamedTuple, Self
 
 import numpy as np
 
-# By the number of spatial axes: the side at which edges are measured, and the cells a side that they are averaged in.
-SIDE, CELLS = {2: 64, 3: 32}, {2: 8, 3: 4}
-MOST_AXES = 32
+CELLS = {2: 8, 3: 4}  # along each side of a square, and of a cube
+MAX_AXES = 32
 FOLDS = 10
-FEWEST_IMAGES = 10
-# The threshold lies this many standard deviations below the usual likeness, but between these shares of it.
-DEVIATIONS, SHARES = 11, (0.29, 0.44)
+MIN_PEOPLE = 10
+LEAST_LIKENESS = 0.4  # as a share of the cohort's usual likeness
 NEGATIVE_PENALTY = 0.2
+TEXTURE_SCALES = (16, 8, 4)  # in pixels to a cell
+MIN_TEXTURE_SPREAD = 0.25
+MAX_TEXTURE_EXCESS = 3  # so that no texture outweighs a typical layout
+
+
+class _Description(NamedTuple):
+    edges: np.ndarray
+    texture: np.ndarray
+    chroma: float
 
 
 @dataclass(frozen=True)
 class ImageProfile:
-    """A coarse average of where the cohort's edges lie and which way they face, and of how colourful it is.
+    """Averages of a cohort's layout, texture and colour, which hold nothing of one person alone.
 
-    An image's likeness is the cosine between its own edge map and `mean`, after the `axes` along which the cohort
-    varies most have been damped. It is unlike the cohort if that is below `threshold`: about a third of the usual
-    likeness, and lower if some of the cohort's own images come near that. Exposure and contrast do not count, and a
-    negative counts as only somewhat less alike, because public sets hold some.
-    No image can be recovered: the maps are 8 cells across, and only aggregates of them are kept.
+    An image's likeness is the cosine between its edge map and `mean`, after the `axes` have been damped. If its texture
+    is k times as far from the cohort's as is usual, the likeness is divided by the square root of k. Another scanner
+    changes the texture but keeps the layout, whereas another part of the body changes both. Exposure and contrast do
+    not count, and a negative counts as only somewhat less alike, because public sets hold some.
+
+    Attributes:
+        mean: the average edge map: for each cell of a coarse grid, how the edges lie and which way they brighten.
+        axes: the directions in which the cohort's edge maps vary most.
+        damping: the share of each axis that is taken out.
+        threshold: the least likeness that is accepted.
+        chroma: the least and the greatest colourfulness that are accepted.
+        texture: the average logarithm of the amount of detail at each scale and direction. Empty if it is not compared.
+        texture_spread: the usual distance from `texture`.
 
     Example:
         >>> profile = ImageProfile.fit(training_images)  # doctest: +SKIP
@@ -32,98 +48,111 @@ class ImageProfile:
         True
     """
 
-    mean: np.ndarray
-    axes: np.ndarray
-    damping: np.ndarray
-    threshold: np.ndarray
-    chroma: np.ndarray
+    mean: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    axes: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    damping: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    threshold: np.ndarray = field(default_factory=lambda: np.array(-1.0))
+    chroma: np.ndarray = field(default_factory=lambda: np.array([0.0, 1.0]))
+    texture: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    texture_spread: np.ndarray = field(default_factory=lambda: np.array(1.0))
 
     @classmethod
-    def fit(cls, images: Iterable[np.ndarray], people: Iterable[str] | None = None) -> "ImageProfile":
-        """Fit on one prepared image [C, *spatial] of each person. With under ten, only a blank will be unlike them."""
+    def fit(cls, images: Iterable[np.ndarray], people: Iterable[str] | None = None) -> Self:
+        """Fit on one image of each person. With fewer than ten people, only a blank image will be unlike them.
+
+        Args:
+            images: prepared images [channels, *spatial], uint8 or in 0..1.
+            people: whose each image is. By default each is another person's.
+        """
         if people is not None:
-            images = dict(zip(people, map(_shrink, images), strict=True)).values()
-        described = [(_edge_map(small), _chroma(small)) for small in map(_shrink, images)]
-        maps = np.array([edges.ravel() for edges, _ in described if edges.any()])
-        if len(maps) < FEWEST_IMAGES:
-            return cls(np.zeros(0), np.zeros((0, 0)), np.zeros(0), np.array(-1.0), np.array([0.0, 1.0]))
-        likeness = np.empty(len(maps))
-        for fold in np.array_split(np.arange(len(maps)), FOLDS):
-            likeness[fold] = cls._of_maps(np.delete(maps, fold, axis=0))._likeness(maps[fold])
-        typical = np.median(likeness)
-        spread = 1.48 * np.median(np.abs(likeness - typical))
-        threshold = np.clip(typical - DEVIATIONS * spread, *np.multiply(SHARES, typical))
-        chance = maps.shape[1] ** -0.5  # the spread of the cosine between unrelated maps
-        threshold = min(threshold, np.percentile(likeness, 1) - 2 * chance)
-        chroma = np.array([value for _, value in described])
-        palest, brightest = (part.mean() for part in np.split(np.sort(chroma), [5, -5])[::2])
-        limits = np.array([palest / 4, brightest * 4 + 0.05]).round(2)
-        return replace(cls._of_maps(maps), threshold=np.array(threshold).round(2), chroma=limits)
+            images = dict(zip(people, images, strict=True)).values()
+        cohort = [description for description in map(_describe, images) if description.edges.any()]
+        if len(cohort) < MIN_PEOPLE:
+            return cls()
+        likeness = []
+        for fold in range(FOLDS):
+            others = cls._average([item for index, item in enumerate(cohort) if index % FOLDS != fold])
+            likeness += [others._layout_likeness(item.edges) for item in cohort[fold::FOLDS]]
+        # A cohort whose own images have little in common gets a threshold below nearly all of them.
+        chance = cohort[0].edges.size ** -0.5  # the spread of the cosine between unrelated maps
+        threshold = min(LEAST_LIKENESS * np.median(likeness), np.percentile(likeness, 2) - 2 * chance)
+
+        chroma = np.sort([item.chroma for item in cohort])
+        limits = np.array([chroma[:5].mean() / 4, chroma[-5:].mean() * 4 + 0.05])
+        return replace(cls._average(cohort), threshold=np.array(threshold).round(2), chroma=limits.round(2))
 
     def unlike(self, image: np.ndarray) -> bool:
         """Whether a prepared image is blank, or plainly another kind of image than the cohort's."""
-        small = _shrink(image)
-        edges = _edge_map(small).reshape(1, -1)
-        if not edges.any() or not self.chroma[0] <= _chroma(small) <= self.chroma[1]:
+        description = _describe(image)
+        if not description.edges.any() or not self.chroma[0] <= description.chroma <= self.chroma[1]:
             return True
-        return bool(self.mean.size and (edges.size != self.mean.size or self._likeness(edges)[0] < self.threshold))
+        if not self.mean.size:
+            return False
+        return bool(description.edges.size != self.mean.size or self._likeness(description) < self.threshold)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {item.name: getattr(self, item.name) for item in fields(self)}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> "ImageProfile":
-        return cls(*(np.asarray(arrays[field.name]) for field in fields(cls)))
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(**arrays)
 
     @classmethod
-    def _of_maps(cls, maps: np.ndarray) -> "ImageProfile":
+    def _average(cls, cohort: list[_Description]) -> Self:
+        maps = np.array([item.edges for item in cohort])
         mean = maps.mean(axis=0)
         shares, lengths, axes = np.linalg.svd(maps - mean, full_matrices=False)
-        common = (shares**2).max(axis=0) < 1 / 3  # another axis would draw one person's image
-        kept = np.flatnonzero(common[: min(MOST_AXES, len(maps) // 4)])
+        is_common = (shares**2).max(axis=0) < 1 / 3  # any other axis would draw one person's image
+        kept = np.flatnonzero(is_common[: min(MAX_AXES, len(maps) // 4)])
         floor = (lengths**2).sum() / maps.shape[1] + 1e-9
         damping = 1 - np.sqrt(floor / (lengths[kept] ** 2 + floor))
-        return cls(mean, axes[kept], damping, np.array(-1.0), np.array([0.0, 1.0]))
 
-    def _likeness(self, maps: np.ndarray) -> np.ndarray:
-        """The better cosine of each image and of its negative, whose slopes (a map's second half) are reversed."""
-        negatives = maps * np.repeat([1, -1], maps.shape[1] // 2)
-        vectors = np.vstack([self.mean, maps, negatives])
+        texture = np.mean([item.texture for item in cohort], axis=0)
+        spread = max(np.median([_distance(item.texture, texture) for item in cohort]), MIN_TEXTURE_SPREAD)
+        return cls(mean, axes[kept], damping, texture=texture, texture_spread=np.array(spread).round(2))
+
+    def _likeness(self, description: _Description) -> float:
+        excess = _distance(description.texture, self.texture) / self.texture_spread if self.texture.size else 0
+        return self._layout_likeness(description.edges) / min(max(excess, 1), MAX_TEXTURE_EXCESS) ** 0.5
+
+    def _layout_likeness(self, edges: np.ndarray) -> float:
+        lie, slopes = np.split(edges, 2)
+        vectors = np.array([self.mean, edges, np.concatenate([lie, -slopes])])
         vectors -= (vectors @ self.axes.T * self.damping) @ self.axes
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-12
-        as_given, as_negative = (vectors[1:] @ vectors[0]).reshape(2, -1)
-        return np.maximum(as_given, as_negative - NEGATIVE_PENALTY)
+        as_given, as_negative = vectors[1:] @ vectors[0]
+        return float(max(as_given, as_negative - NEGATIVE_PENALTY))
 
 
-def _shrink(image: np.ndarray) -> np.ndarray:
-    """[C, *SIDE] in 0..1, by averaging blocks."""
+def _describe(image: np.ndarray) -> _Description:
     image = np.asarray(image)
-    small = image.astype(np.float32) / (255 if image.dtype == np.uint8 else 1)
-    return _pool(small, SIDE[image.ndim - 1])
+    values = image.astype(np.float32) / (255 if image.dtype == np.uint8 else 1)
+    shape = np.array(image.shape[1:])
+    cell_side = shape.prod() ** (1 / len(shape)) / CELLS[len(shape)]
+    cells = np.maximum(np.rint(shape / cell_side), 2).astype(int)
+    small = _pool(values, cells * 8)
+    texture = _texture(values.mean(axis=0, keepdims=True), cells) if len(shape) == 2 else np.zeros(0)
+    return _Description(_edge_map(small, cells), texture, float(np.ptp(small, axis=0).mean()))
 
 
-def _pool(values: np.ndarray, side: int) -> np.ndarray:
+def _pool(values: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """Block means over every axis but the first. An axis that is too short is repeated."""
-    for axis in range(1, values.ndim):
+    for axis, side in enumerate(shape.tolist(), start=1):
         bounds = np.arange(side + 1) * values.shape[axis] // side
-        counts = np.maximum(np.diff(bounds), 1).astype(np.float32).reshape(-1, *[1] * (values.ndim - axis - 1))
-        values = np.add.reduceat(values, bounds[:-1], axis=axis) / counts
+        counts = np.maximum(np.diff(bounds), 1).astype(np.float32)
+        sums = np.add.reduceat(values, bounds[:-1], axis=axis)
+        values = sums / np.expand_dims(counts, tuple(range(1, values.ndim - axis)))
     return values
 
 
-def _chroma(small: np.ndarray) -> float:
-    return float(np.ptp(small, axis=0).mean())
-
-
-def _edge_map(small: np.ndarray) -> np.ndarray:
-    """Per cell, how the edges lie (which a negative shares) and then which way they brighten; zeros for a blank."""
+def _edge_map(small: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """For each cell, how the edges lie (which a negative shares), then which way they brighten. A blank gives zeros."""
     grey = small.mean(axis=0, keepdims=True)
-    dims = grey.ndim - 1
-    fine, coarse = _directions(grey[0]), _directions(_pool(grey, SIDE[dims] // 2)[0])
-    lie = np.array([2 * one * other for one, other in combinations(fine, 2)])
-    lie = np.concatenate([lie, [one**2 - other**2 for one, other in combinations(fine, 2)]])
-    slopes = np.repeat(coarse, dims - 1, axis=0) / np.sqrt(dims - 1, dtype=np.float32)
-    return np.concatenate([_pool(lie, CELLS[dims]), _pool(slopes, CELLS[dims])])
+    pairs = list(combinations(_directions(grey[0]), 2))
+    lie = np.array([*(2 * one * other for one, other in pairs), *(one**2 - other**2 for one, other in pairs)])
+    copies = len(cells) - 1  # so that the two halves are of one length
+    slopes = np.repeat(_directions(_pool(grey, cells * 4)[0]), copies, axis=0) / np.sqrt(copies, dtype=np.float32)
+    return np.concatenate([_pool(lie, cells), _pool(slopes, cells)]).ravel()
 
 
 def _directions(grey: np.ndarray) -> np.ndarray:
@@ -131,3 +160,23 @@ def _directions(grey: np.ndarray) -> np.ndarray:
     gradient = np.array(np.gradient(grey.round(5)))
     energy = (gradient**2).sum(axis=0)
     return gradient / np.sqrt(energy + 0.3 * np.median(energy) + 1e-6)
+
+
+def _texture(grey: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """The logarithm of the median second difference, down and across at each scale, relative to the image's contrast.
+
+    Black and perfectly even areas, such as padding, do not count.
+    """
+    contrast = grey[grey > 0].std() if grey.any() else 0
+    details = []
+    for scale in TEXTURE_SCALES:
+        grey = _pool(grey, cells * scale)
+        for axis in (1, 2):
+            differences = np.abs(np.diff(grey, 2, axis=axis))
+            details.append(np.median(differences[differences > 0]) if differences.any() else 0)
+    return np.log(np.array(details) / (contrast + 1e-6) + 0.003)
+
+
+def _distance(one: np.ndarray, other: np.ndarray) -> float:
+    """The root mean square of the differences, or 0 if there are none."""
+    return float(np.linalg.norm(one - other) / np.sqrt(max(one.size, 1)))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from monai_climat.apps.demos.brains import draw_brain
 from monai_climat.apps.demos.knees import draw_knee
@@ -57,3 +58,16 @@ def test_it_holds_nothing_of_one_person_alone():
     own_part = profile.mean - without.mean
     assert np.abs(profile.axes @ own_part).max() < 0.7 * np.linalg.norm(own_part)
     assert not ImageProfile.fit(KNEES[:30], people=["a", "b", "c"] * 10).mean.size
+
+
+def test_a_band_from_another_scanner_passes_but_a_smooth_lookalike_does_not():
+    bands = KNEES[:, :, 20:44].repeat(2, axis=2).repeat(2, axis=3)
+    bands = (bands + RNG.normal(0, 0.04, bands.shape)).clip(0.01, 1)
+    profile = ImageProfile.fit(bands[:40])
+    assert not any(profile.unlike(ndimage.gaussian_filter(band, (0, 1, 1))) for band in bands[40:])
+
+    # A format 1 profile has no texture, and judges by the layout alone.
+    layout_only = ImageProfile.from_arrays({k: v for k, v in profile.to_arrays().items() if "texture" not in k})
+    lookalikes = [ndimage.gaussian_filter(band, (0, 11, 11)) for band in bands[40:]]
+    assert sum(map(layout_only.unlike, lookalikes)) < 5
+    assert sum(map(profile.unlike, lookalikes)) > 25
