@@ -40,11 +40,14 @@ class Predictor(ABC):
         cases: what the task calls its cases, such as "visits".
         bundle: the bundle's folder.
         made_up: whether it was trained on made-up data.
+        uses_images, spatial_dims: whether it reads images, and whether those are 2D or 3D.
     """
 
     kind: str
     cases: str
     made_up: bool
+    uses_images: bool
+    spatial_dims: int
 
     def __init__(self, config: Config) -> None:
         self.found = find_bundle(config.folder.parent)

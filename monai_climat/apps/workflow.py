@@ -1,7 +1,7 @@
 """The commands of every bundle: train, evaluate and infer. A `Task` supplies the steps in which bundles differ."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -107,11 +107,13 @@ def infer(task: Task[Any], raw: RawConfig, folder: Path) -> None:
         _finish(run, dataset, refused)
 
 
-def write_refused(refused: Sequence[Problem], folder: Path) -> None:
-    """Write failed.csv, if any row was refused."""
+def write_refused(refused: Sequence[Problem], folder: Path, images: Mapping[int, str] | None = None) -> None:
+    """Write failed.csv, if any row was refused. `images` adds a column with the image of each row number."""
     if refused:
         reasons = [(p.row, p.column, p.value, f"{p.message} {p.remedy}".strip()) for p in refused]
         table = pd.DataFrame(reasons, columns=["row", "column", "value", "reason"])
+        if images and any(images.values()):
+            table.insert(0, "image", table["row"].map(images))
         write_table(table.sort_values("row", kind="stable"), folder / "failed.csv")
 
 

@@ -6,7 +6,19 @@ import typer
 
 from monai_climat.errors import one_line_errors
 
-COMMANDS = ("demo", "new", "import", "check", "compare", "score", "export", "install-label", "serve", "plugins")
+COMMANDS = (
+    "predict",
+    "demo",
+    "new",
+    "import",
+    "check",
+    "compare",
+    "score",
+    "export",
+    "install-label",
+    "serve",
+    "plugins",
+)
 
 
 def build_app() -> typer.Typer:

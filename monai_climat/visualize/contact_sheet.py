@@ -1,7 +1,8 @@
-"""Many small pictures on one page, for checking at a glance that knees were cut out properly."""
+"""Many small pictures with captions on one page, for checking at a glance what a network is given."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
@@ -10,41 +11,63 @@ from PIL import Image, ImageDraw, ImageFont
 from monai_climat.data.images.radiograph import resize
 from monai_climat.files import atomic
 
-TILE, CAPTION, GAP = 128, 16, 4
-COLUMNS, PER_PAGE = 10, 200
-MARK = (255, 190, 0)
+TILE = 128
+LINE_HEIGHT = 16
+GAP = 4
+PAGE_WIDTH = 1320
+PER_PAGE = 200
+MARK_COLOUR = (255, 190, 0)
+
+Tile = tuple[str, np.ndarray]
 
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
-    """A square grey image in 0..1 as a uint8 tile, small enough to keep one for every knee of a cohort."""
+    """A square grey image in 0..1 as a small uint8 picture."""
     return (resize(pixels.astype(np.float32), TILE, TILE).clip(0, 1) * 255).astype(np.uint8)
 
 
-def write_contact_sheet(path: str | Path, tiles: Sequence[tuple[str, np.ndarray]]) -> list[Path]:
-    """Write (caption, thumbnail) pairs, 200 a page, as sheet.png, sheet_2.png and so on. Returns the pages.
+def write_contact_sheet(path: str | Path, tiles: Iterable[Tile], *, title: str = "", cross: bool = True) -> list[Path]:
+    """Write 200 tiles a page, as sheet.png, sheet_2.png and so on. Returns the pages.
 
-    A cross marks each tile's centre, which should lie on the middle of the tibial plateau.
+    Args:
+        path: the first page.
+        tiles: pairs of a caption and a uint8 picture, grey or RGB. The pictures are of one size. A caption may have
+            several lines, and a line that is too long loses its start, since the end of a file's name tells most.
+        title: a line at the top of each page.
+        cross: mark each picture's centre, which in a cut knee should lie on the middle of the tibial plateau.
     """
     path = Path(path)
+    remaining = iter(tiles)
     pages = []
-    for number, start in enumerate(range(0, len(tiles), PER_PAGE), start=1):
+    for number in count(1):
+        if not (on_page := list(islice(remaining, PER_PAGE))):
+            break
         pages.append(path if number == 1 else path.with_stem(f"{path.stem}_{number}"))
         with atomic(pages[-1]) as partial:
-            _page(tiles[start : start + PER_PAGE]).save(partial)
+            _page(on_page, title, cross).save(partial, compress_level=1)
     return pages
 
 
-def _page(tiles: Sequence[tuple[str, np.ndarray]]) -> Image.Image:
-    width, height, middle = TILE + GAP, TILE + CAPTION + GAP, TILE // 2
-    page = Image.new("RGB", (min(len(tiles), COLUMNS) * width, math.ceil(len(tiles) / COLUMNS) * height), "white")
-    font = ImageFont.load_default(11)
+def _page(tiles: Sequence[Tile], title: str, cross: bool) -> Image.Image:
+    font = ImageFont.load_default(12)
+    height, width = tiles[0][1].shape[:2]
+    caption_height = LINE_HEIGHT * max(len(caption.split("\n")) for caption, _ in tiles)
+    step_x = width + GAP
+    step_y = height + caption_height + GAP
+    columns = min(len(tiles), max(PAGE_WIDTH // step_x, 1))
+    top = LINE_HEIGHT + GAP if title else 0
+    page_width = max(columns * step_x, math.ceil(font.getlength(title)) + GAP)
+    page = Image.new("RGB", (page_width, top + math.ceil(len(tiles) / columns) * step_y), "white")
+    ImageDraw.Draw(page).text((GAP // 2, GAP), title, "black", font)
     for index, (caption, pixels) in enumerate(tiles):
-        tile = Image.new("RGB", (TILE, TILE + CAPTION), "white")
+        tile = Image.new("RGB", (width, height + caption_height), "white")
         tile.paste(Image.fromarray(pixels))
         draw = ImageDraw.Draw(tile)
-        draw.line((middle - 4, middle, middle + 4, middle), MARK)
-        draw.line((middle, middle - 4, middle, middle + 4), MARK)
-        # A long caption loses its start: the end tells the visit and the side.
-        draw.text((min(0, TILE - font.getlength(caption)), TILE + 1), caption, "black", font)
-        page.paste(tile, (index % COLUMNS * width + GAP // 2, index // COLUMNS * height + GAP // 2))
+        if cross:
+            draw.line((width // 2 - 4, height // 2, width // 2 + 4, height // 2), MARK_COLOUR)
+            draw.line((width // 2, height // 2 - 4, width // 2, height // 2 + 4), MARK_COLOUR)
+        for number, line in enumerate(caption.split("\n")):
+            draw.text((min(0, width - font.getlength(line)), height + 1 + number * LINE_HEIGHT), line, "black", font)
+        row, column = divmod(index, columns)
+        page.paste(tile, (column * step_x + GAP // 2, top + row * step_y + GAP // 2))
     return page
