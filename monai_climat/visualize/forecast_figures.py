@@ -105,11 +105,8 @@ def _title(event: Event, horizon: float) -> str:
 
 
 def _by_horizon(scores: Block, name: str) -> Chart | None:
-    """A score that rests on too few events is not drawn."""
-
     def column(block: Block, key: str) -> np.ndarray:
-        found = [entry[name] for entry in block["horizons"].values()]
-        return np.array([None if "few_events" in score else score[key] for score in found], float)
+        return np.array([entry[name][key] for entry in block["horizons"].values()], float)
 
     years = [float(horizon) for horizon in scores["horizons"]]
     lines = [
@@ -117,7 +114,12 @@ def _by_horizon(scores: Block, name: str) -> Chart | None:
         for index, (baseline, block) in enumerate(scores["baselines"].items())
     ]
     model = Series("Model", years, column(scores, "value"), low=column(scores, "low"), high=column(scores, "high"))
-    return line_chart([*lines, model], title=CHARTED_SCORES[name], x_label="Years ahead", x_ticks=round_ticks(years))
+    return line_chart(
+        [*lines, model],
+        title=CHARTED_SCORES[name],
+        x_label="Years ahead",
+        x_ticks=round_ticks(years, smallest_step=0.5),
+    )
 
 
 def _against_diagonal(curve: pd.DataFrame, title: str, x_label: str, y_label: str, ticks: list[float]) -> Chart | None:
@@ -129,11 +131,12 @@ def _against_diagonal(curve: pd.DataFrame, title: str, x_label: str, y_label: st
 
 
 def _decision_chart(curve: pd.DataFrame, title: str) -> Chart | None:
-    """The thresholds end where the model flags nobody, and the axis ends a little below a net benefit of 0."""
+    """The thresholds end where the model flags nobody, and a net benefit below -0.1 is cut off."""
     x_ticks = round_ticks([0, max(curve["threshold"][curve["flagged"] > 0].to_numpy().max(initial=0), 0.1)])
     curve = curve[curve["threshold"] <= x_ticks[-1]]
     highest = max(curve["net_benefit"].max(), curve["net_benefit_all"].max(), 0.01)
-    y_ticks = round_ticks([-highest / 10, highest])
+    lowest = np.clip(curve["net_benefit"].min(), -0.1, -highest / 10)
+    y_ticks = round_ticks([lowest, highest])
     lines = [
         Series("Act on nobody", [0, x_ticks[-1]], [0, 0], "guide", dots=False),
         Series("Act on everybody", curve["threshold"], curve["net_benefit_all"], "c1", dots=False),

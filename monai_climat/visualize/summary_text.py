@@ -109,8 +109,23 @@ def _calibration_sentence(event: Event) -> str:
     }[_side_of_one(entry["calibration_slope"])]
     return (
         f"It put the risk of {_outcome(event)} at {percent(entry['expected']['value'], 1)} on average. The "
-        f"observed risk was {percent(entry['observed']['value'], 1)}, {level}.{spread}"
+        f"observed risk was {percent(entry['observed']['value'], 1)}, {level}.{spread}{_other_horizons(event)}"
     )
+
+
+def _other_horizons(event: Event) -> str:
+    """The horizons besides the main one at which the risks are clearly too high or too low."""
+    sentences = ""
+    for side, judgement in ((-1, "too high"), (1, "too low")):
+        horizons = [
+            horizon_name(horizon)
+            for horizon in event.risks
+            if horizon != event.main_horizon
+            and _side_of_one(event.entries[f"{horizon:g}"]["observed_over_expected"]) == side
+        ]
+        if horizons:
+            sentences += f" At {listed(horizons)} the risks are {judgement}."
+    return sentences
 
 
 def _side_of_one(score: Estimate) -> int:

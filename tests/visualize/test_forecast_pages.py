@@ -25,7 +25,7 @@ SECTIONS = [
     "Reliability diagrams",
     "Confusion matrices",
     "Learning curves",
-    "What the network was shown",
+    "The model and what it was shown",
     "Example trajectories",
     "Methods",
     "Terms",

@@ -70,7 +70,7 @@ def test_the_page_says_in_words_that_risks_are_wrong(tmp_path, predictions, fact
     sentence = (
         summarise(tmp_path, wrong).split("It put the risk of reaching “dead” within 3 years")[1].split("</li>")[0]
     )
-    assert f"so the risks are {judgement}" in sentence
+    assert f"so the risks are {judgement}" in sentence and f"At 1 year the risks are {judgement}" in sentence
 
 
 def test_a_handful_of_events_is_not_judged(tmp_path):

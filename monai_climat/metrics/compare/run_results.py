@@ -14,6 +14,7 @@ from monai_climat.files import read_json
 FORECAST_KEY = ["subject", "side", "time", "target", "horizon", "grade_known"]
 NEEDED = {"forecast": [*FORECAST_KEY, "observed"], "report": ["study", "generated"]}
 NUMBERS = ("time", "horizon", "progression", "follow_up")
+INCIDENTAL = ("seed", "output_dir", "cache_dir")  # settings that may differ within a group
 FLAGS = ("grade_known", "has_image")
 
 
@@ -38,7 +39,7 @@ class RunResult:
     @property
     def recipe(self) -> dict[str, object]:
         """The settings that runs of one group share."""
-        return {name: value for name, value in self.settings.items() if name not in ("seed", "output_dir")}
+        return {name: value for name, value in self.settings.items() if name not in INCIDENTAL}
 
 
 def read_predictions(path: str | Path) -> pd.DataFrame:
