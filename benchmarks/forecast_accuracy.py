@@ -1,37 +1,55 @@
-"""Test log loss of the default forecaster on three public cohorts, beside the baselines and three ablations.
+"""Test log loss of the default forecaster on four public cohorts, beside its baselines and the network alone.
 
     python -m benchmarks.forecast_accuracy DATA OUTPUT
 
-DATA holds pbc/, paquid/ and grape/, each with a visits.csv that has a `split` column. Scores are means over the future
-horizons with today's grade known, and then over three seeds. Finished runs in OUTPUT are reused.
+DATA holds pbc/, paquid/, grape/ and amd/, each with a visits.csv that has a `split` column. Scores are over the visits
+that have a grade today and are shown it. They are means over the future horizons, and then over the seeds. Finished
+runs in OUTPUT are reused.
 """
 
 import argparse
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from monai.bundle import run
 
 from monai_climat.apps.bundles import packaged_bundle
-from monai_climat.files import read_json
 
-COHORTS = {"pbc": ([1, 2, 3, 4], 0.5), "paquid": ([2, 5, 8], 1), "grape": ([1, 2, 3], 0.5)}
-VARIANTS = {
-    "default": {},
-    "cross-entropy": {"loss": "ce"},
-    "no images": {"backbone": "none"},
-    "starting model alone": {"backbone": "none", "max_epochs": 1, "learning_rate": 1e-12},
+COHORTS = {
+    "pbc": ([1, 2, 3, 4], 0.5),
+    "paquid": ([2, 5, 8], 1),
+    "grape": ([1, 2, 3], 0.5),
+    "amd": ([0.5, 1, 2, 4], 0.25),
 }
+VARIANTS: dict[str, dict[str, object]] = {"default": {}, "network alone": {"blend": False}}
+
+
+def log_losses(path: Path, model: str) -> pd.Series:
+    """Each model's log loss in a predictions table. `model` names the rows of a table that has no such column."""
+    table = pd.read_csv(path, dtype={"observed": str, "current": str}).query("grade_known")
+    table = table.dropna(subset=["observed", "current"])
+    probabilities = table.filter(regex="^p_")
+    position = probabilities.columns.get_indexer("p_" + table["observed"])
+    table = table.assign(
+        model=table.get("model", model), loss=-np.log(probabilities.to_numpy()[range(len(table)), position])
+    )
+    return table.groupby(["model", "horizon"])["loss"].mean().groupby("model").mean()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("output", type=Path)
-    options, rows = parser.parse_args(), []
-    for variant, settings in VARIANTS.items():
-        for cohort, (horizons, tolerance) in COHORTS.items():
-            for seed in range(3) if variant != "no images" or cohort == "grape" else ():
+    parser.add_argument("--cohorts", nargs="+", default=list(COHORTS), choices=list(COHORTS))
+    parser.add_argument("--variants", nargs="+", default=list(VARIANTS), choices=list(VARIANTS))
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    rows = []
+    for variant in options.variants:
+        for cohort in options.cohorts:
+            horizons, tolerance = COHORTS[cohort]
+            for seed in range(options.seeds):
                 folder = options.output / f"{cohort}-{variant.replace(' ', '-')}-{seed}"
                 run(
                     config_file=str(packaged_bundle("trajectory") / "configs/train.yaml"),
@@ -43,15 +61,13 @@ def main() -> None:
                     horizons=horizons,
                     tolerance=tolerance,
                     seed=seed,
-                    **settings,
+                    **VARIANTS[variant],
                 )
-                scores = read_json(folder / "metrics.json")["targets"]["grade"]["grade_known"]
-                for name, block in {variant: scores, **(scores["baselines"] if not settings else {})}.items():
-                    rows.append((name, cohort, block["mean"]["log_loss"]["value"]))
+                for name in ["predictions.csv", "baselines.csv"] if variant == "default" else ["predictions.csv"]:
+                    rows += [(model, cohort, loss) for model, loss in log_losses(folder / name, variant).items()]
     table = pd.DataFrame(rows, columns=["model", "cohort", "log loss"])
-    print(
-        table.groupby(["model", "cohort"], sort=False)["log loss"].agg(["mean", "sem"]).unstack().round(4).to_string()
-    )
+    summary = table.groupby(["model", "cohort"], sort=False)["log loss"].agg(["mean", "sem"])
+    print(summary.unstack().round(4).to_string())
 
 
 if __name__ == "__main__":

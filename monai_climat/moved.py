@@ -20,6 +20,7 @@ MOVED = {
 }
 
 MOVED_SETTINGS = {
+    ("columns", "final_grade"): "final_grades",
     ("network_def", "prior"): "transition_model",
     ("network_def", "readout"): "readout",
     ("network_def", "image_rows"): "image_rows",

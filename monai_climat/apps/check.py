@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from monai_climat.apps.forecasting.inspection import ColumnChoice, inspect_columns
+from monai_climat.apps.forecasting.spec import ForecastSpec
 from monai_climat.data.cohort.checks import run_checks
 from monai_climat.data.cohort.columns import USUAL_TARGETS
 from monai_climat.data.cohort.splits import assign_splits
@@ -92,7 +93,9 @@ def _review_columns(cohort: Cohort, found: Review, choice: ColumnChoice) -> None
         sizes = np.bincount(grades[grades >= 0], minlength=len(schema.classes[target]))
         by_grade = dict(zip(schema.classes[target], sizes.tolist(), strict=True))
         found.facts.append(f"Visits by {target}, best to worst: {_counts(by_grade)}.")
-    labelled = (spec.labels(cohort)[:, :, 1:] >= 0).any(axis=1).sum(axis=0)
+        if states := schema.final_states[target]:
+            found.facts.append(f"Final states of {target}: {', '.join(states)}.")
+    labelled = _labelled_visits(spec, cohort)
     counts = dict(zip(spec.horizons, labelled.tolist(), strict=True))
     horizons = spec.horizons
     if choice.horizons is None:
@@ -108,9 +111,21 @@ def _review_columns(cohort: Cohort, found: Review, choice: ColumnChoice) -> None
         if isinstance(choice.variables, str)
         else as_argument(list(choice.variables or [])),
     }
+    if isinstance(choice.final_grades, list):
+        settings["final_grades"] = as_argument(choice.final_grades)
     if isinstance(choice.classes, Mapping):
         settings["classes"] = as_argument({column: list(names) for column, names in choice.classes.items()})
     found.commands = _training("trajectory", cohort.name, settings)
+
+
+def _labelled_visits(spec: ForecastSpec, cohort: Cohort) -> np.ndarray:
+    """For each horizon, the visits with a later grade. If none has one, those that were followed for so long."""
+    observed, follow_ups = spec.observed(cohort)
+    later = observed[:, :, 1:]
+    is_graded = ((later >= 0) & (later < np.array(spec.num_grades)[:, None])).any(axis=1)
+    if not is_graded.any() and any(spec.final_states.values()):
+        return (follow_ups[0].years[:, None] >= spec.horizons).sum(axis=0)
+    return is_graded.sum(axis=0)
 
 
 def _learned_rows(cohort: Cohort, targets: Sequence[str]) -> np.ndarray:

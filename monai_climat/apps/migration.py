@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 from weakref import WeakSet
 
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 
 from monai_climat.apps.bundles import packaged_bundle
 from monai_climat.apps.config import RawConfig
+from monai_climat.data.cohort.final_states import is_final
+from monai_climat.data.tables.cells import label
 from monai_climat.errors import UserError, one_line_errors
 from monai_climat.files import read_json
 from monai_climat.transforms import PrepareImage
@@ -158,6 +161,27 @@ def upgrade_weights(state: Mapping[str, Tensor], task: str, network: nn.Module) 
 def upgrade_arrays(groups: dict[str, dict[str, np.ndarray]], name: str) -> dict[str, dict[str, np.ndarray]]:
     """The content of a stored .npz file, as today's code reads it."""
     return {key: _upgrade_baselines(arrays) for key, arrays in groups.items()} if name == "baselines.npz" else groups
+
+
+def upgrade_forecaster(
+    saved: RawConfig, groups: dict[str, dict[str, np.ndarray]]
+) -> tuple[RawConfig, dict[str, dict[str, np.ndarray]]]:
+    """forecast.json and baselines.npz. A bundle without blend weights has a network that forecasts every class."""
+    if "weights" in saved:
+        return saved, groups
+    spec = dict(saved["task"], final_as_grade=True)
+    named = [label(spec.pop("final_grade") or "")]
+    final_states = {
+        target: list(takewhile(lambda name: is_final(label(name), named), classes[:0:-1]))[::-1]
+        for target, classes in spec["schema"]["classes"].items()
+    }
+    spec["schema"] = spec["schema"] | {"final_states": final_states}
+    renamed = {}
+    for name, arrays in groups.items():
+        grade_known, target = name.split("-")
+        logged = np.zeros(len(arrays["categories"]), bool)
+        renamed[f"{target}-grades-{('hidden', 'known')[int(grade_known)]}"] = arrays | {"logged": logged}
+    return saved | {"task": spec, "weights": [{} for _ in final_states]}, renamed
 
 
 def _upgrade_baselines(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,21 +1,20 @@
-"""The plain models that a forecaster has to beat."""
+"""Plain models of the grade at each horizon, among the people who are free of a final state."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
 from monai_climat.baselines.boosted_trees import fit_trees, predict_trees
-from monai_climat.baselines.logistic import fit_logistic, predict_logistic
+from monai_climat.baselines.encoding import Encoding
+from monai_climat.baselines.logistic import choose_penalty, fit_logistic, predict_logistic
+from monai_climat.baselines.people import FEWEST_PEOPLE, FOLDS
 
-FOLDS = 4
-MANY_LABELS = 20_000  # beyond this, one boosted model does as well as the mean of four
+TABLE = "transition_table"
+LOGISTIC = "logistic_regression"
+BOOSTING = "gradient_boosting"
 PSEUDO_COUNT = 0.5
-LARGEST_Z = 5
-GRID = 32  # steps in a standard deviation, to which the trees' inputs are rounded
-FEWEST_PEOPLE = 3  # behind a stored count or mean
 
 
 @dataclass
@@ -23,11 +22,13 @@ class Baselines:
     """A transition table, logistic regression and gradient boosting for one target, held as plain arrays.
 
     The table is P(grade at horizon | today's grade) = (count + 1/2) / (total + C/2), and the grades' frequencies where
-    today's is hidden. The other two also see the features, and choose their penalty or number of rounds on held-out
-    people. Boosting takes the horizon as a feature and averages over folds.
+    today's is hidden. A line that rests on one or two people is replaced by those frequencies. The other two models
+    also see the features, choose their penalty or number of rounds on held-out people, and are means over folds.
+    Boosting takes the horizon as a feature.
 
-    No person's own values are kept: a column or a line of the table that rests on one or two people is left out, and
-    the trees split on a regular grid.
+    Attributes:
+        arrays: counts, weights and trees, which `numpy.savez` stores without pickle.
+        folds: after `fit`, the models that never saw each fold. They are not stored.
 
     Example:
         >>> features, today, labels = np.random.randn(90, 2), np.random.randint(3, size=90), np.ones((90, 4), int)
@@ -37,6 +38,7 @@ class Baselines:
     """
 
     arrays: dict[str, np.ndarray]
+    folds: list["Baselines"] = field(default_factory=list)
 
     @classmethod
     def fit(
@@ -48,7 +50,8 @@ class Baselines:
         num_classes: int,
         *,
         subjects: ArrayLike | None = None,
-        seed: int = 0,
+        fold: np.ndarray | None = None,
+        boost: bool = True,
     ) -> "Baselines":
         """Fit all three.
 
@@ -59,60 +62,67 @@ class Baselines:
             labels: the grade at each horizon [N, H], -1 where missing.
             num_classes: the number of grades.
             subjects: each row's person. By default every row is another person's.
-            seed: decides which people are held out.
+            fold: the fold that holds each row out, or -1 if none does. By default people are dealt into four.
+            boost: whether to fit the trees. Without them, boosting gives the table.
         """
-        rows = np.flatnonzero((labels >= 0).any(axis=1))
-        features = features[rows].astype(float)
-        today = today[rows]
-        labels = labels[rows]
-        people, person = np.unique(rows if subjects is None else np.asarray(subjects)[rows], return_inverse=True)
-        fold = np.random.default_rng(seed).permutation(len(people))[person] % FOLDS
-
-        largest = np.nan_to_num(features, nan=-1).max(axis=0, initial=-1).astype(int)
-        categories = np.where(np.asarray(categorical, bool), largest + 1, 0)
-        self = cls({"counts": _count_transitions(today, labels, person, num_classes), "categories": categories})
-        columns = self._columns(features, today)
-        self.arrays |= _describe_columns(columns, person)
-        with threadpool_limits(1):
-            self.arrays["logistic"] = fit_logistic(self._design(columns), labels, fold, num_classes)
-
+        person = np.arange(len(labels)) if subjects is None else np.unique(subjects, return_inverse=True)[1]
+        fold = person % FOLDS if fold is None else fold
+        used = (labels >= 0).any(axis=1)
+        grade = _grade_columns(today, num_classes)
+        encoding = Encoding.fit(features[used], categorical, person[used], grade[used])
+        columns = encoding.columns(features, grade)
+        design = encoding.design(columns)
+        penalty = choose_penalty(design[used], labels[used], person[used], num_classes)
         row, horizon = np.nonzero(labels >= 0)
-        on_grid = self.arrays["centre"] + self.arrays["spread"] * np.rint(self._z_scores(columns) * GRID) / GRID
-        inputs = np.column_stack([on_grid[row], horizon])
-        leaf_rows = max(20, np.bincount(person[row]).max(initial=0) + 1)
-        held_folds = range(FOLDS if len(row) < MANY_LABELS else 1) if len(people) >= FOLDS else ()
-        trees = [
-            fit_trees(inputs, labels[row, horizon], fold[row] == held, num_classes, leaf_rows=leaf_rows)
-            for held in held_folds
-        ]
-        self.arrays["trees"] = np.array(trees, dtype=bytes)
-        return self
+        inputs = np.column_stack([encoding.on_grid(columns)[row], horizon])
+        objective: dict[str, str | float] = {"objective": "multiclass", "num_class": num_classes}
 
-    def predict(self, features: np.ndarray, today: np.ndarray) -> dict[str, np.ndarray]:
-        """Each baseline's probabilities [N, H, C], by its name."""
+        folds = []
+        for index in range(fold.max(initial=0) + 1):
+            kept = np.where(fold[:, None] == index, -1, labels)
+            held_out = fold[row] == index
+            trees = []
+            if boost and num_classes > 1 and held_out.any() and not held_out.all():
+                trees.append(fit_trees(inputs, labels[row, horizon], person[row], held_out, objective))
+            fitted = {
+                "counts": _count_transitions(today, kept, person, num_classes),
+                "logistic": np.stack([fit_logistic(design, column, num_classes, penalty) for column in kept.T]),
+                "trees": np.array(trees, dtype=bytes),
+            }
+            folds.append(cls(vars(encoding) | fitted))
+        merged = {
+            "counts": _count_transitions(today, labels, person, num_classes),
+            "logistic": np.mean([model.arrays["logistic"] for model in folds], axis=0),
+            "trees": np.concatenate([model.arrays["trees"] for model in folds]),
+        }
+        return cls(vars(encoding) | merged, folds)
+
+    def predict(
+        self, features: np.ndarray, today: np.ndarray, names: Collection[str] = (TABLE, LOGISTIC, BOOSTING)
+    ) -> dict[str, np.ndarray]:
+        """Probabilities [N, H, C] from those of the three models that are among `names`."""
         counts = self.arrays["counts"]
         horizons, _, classes = counts.shape
         lines = np.where(counts.any(axis=-1, keepdims=True), counts, counts[:, -1:]) + PSEUDO_COUNT
         table = (lines / lines.sum(axis=-1, keepdims=True))[:, today].swapaxes(0, 1)
+        encoding = Encoding.from_arrays(self.arrays)
+        columns = encoding.columns(features, _grade_columns(today, classes))
 
-        columns = self._columns(features.astype(float), today)
-        design = self._design(columns)
-        logistic = np.stack([predict_logistic(weights, design) for weights in self.arrays["logistic"]], axis=1)
-        inputs = np.column_stack([columns.repeat(horizons, axis=0), np.tile(np.arange(horizons), len(today))])
-        folds = [predict_trees(model.decode(), inputs) for model in self.arrays["trees"] if len(inputs)]
-        boosting = np.mean(folds, axis=0).reshape(table.shape) if folds else table
-
+        fitted = {}
+        if LOGISTIC in names:
+            design = encoding.design(columns)
+            fitted[LOGISTIC] = np.stack([predict_logistic(weights, design) for weights in self.arrays["logistic"]], 1)
+        if BOOSTING in names:
+            inputs = np.column_stack([columns.repeat(horizons, axis=0), np.tile(np.arange(horizons), len(today))])
+            by_fold = [predict_trees(model, inputs) for model in self.arrays["trees"] if len(inputs)]
+            fitted[BOOSTING] = np.mean(by_fold, axis=0).reshape(table.shape) if by_fold else table
         # As in the table, half a count for each grade keeps one that was never seen from being impossible.
         seen = counts[:, -1].sum(axis=-1, keepdims=True)
-        total = seen + classes * PSEUDO_COUNT
-        return {
-            "transition_table": table,
-            "logistic_regression": (logistic * seen + PSEUDO_COUNT) / total,
-            "gradient_boosting": (boosting * seen + PSEUDO_COUNT) / total,
-        }
+        smoothed = {name: (p * seen + PSEUDO_COUNT) / (seen + classes * PSEUDO_COUNT) for name, p in fitted.items()}
+        return {TABLE: table, **smoothed} if TABLE in names else smoothed
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        """Counts, weights and trees, which `numpy.savez` stores without pickle."""
+        """What a bundle stores."""
         return dict(self.arrays)
 
     @classmethod
@@ -120,22 +130,10 @@ class Baselines:
         """The inverse of `to_arrays`."""
         return cls(dict(arrays))
 
-    def _columns(self, features: np.ndarray, today: np.ndarray) -> np.ndarray:
-        """Numbers as they are, categories one-hot, and today's grade both ways."""
-        categories = self.arrays["categories"]
-        one_hot = [features[:, [index]] == np.arange(count) for index, count in enumerate(categories)]
-        grade = [np.where(today >= 0, today, np.nan), today[:, None] == np.arange(self.arrays["counts"].shape[-1])]
-        return np.column_stack([features[:, categories == 0], *one_hot, *grade])
 
-    def _z_scores(self, columns: np.ndarray) -> np.ndarray:
-        spread = np.where(self.arrays["spread"] > 0, self.arrays["spread"], np.inf)
-        return ((columns - self.arrays["centre"]) / spread).clip(-LARGEST_Z, LARGEST_Z)
-
-    def _design(self, columns: np.ndarray) -> np.ndarray:
-        """The columns that vary, standardised, with the mean for a missing value and a flag that it was missing."""
-        varies = self.arrays["spread"] > 1e-9 * np.abs(self.arrays["centre"])
-        z_scores = np.nan_to_num(self._z_scores(columns)[:, varies])
-        return np.column_stack([z_scores, np.isnan(columns[:, self.arrays["gaps"]])])
+def _grade_columns(today: np.ndarray, num_classes: int) -> np.ndarray:
+    """Today's grade as a number and one-hot."""
+    return np.column_stack([np.where(today >= 0, today, np.nan), today[:, None] == np.arange(num_classes)])
 
 
 def _count_transitions(today: np.ndarray, labels: np.ndarray, person: np.ndarray, num_classes: int) -> np.ndarray:
@@ -146,15 +144,3 @@ def _count_transitions(today: np.ndarray, labels: np.ndarray, person: np.ndarray
         if len(np.unique(person[rows])) >= FEWEST_PEOPLE:
             counts[horizon, line] = np.bincount(labels[rows, horizon], minlength=num_classes)
     return counts
-
-
-def _describe_columns(columns: np.ndarray, person: np.ndarray) -> dict[str, np.ndarray]:
-    """Each column's mean and standard deviation, and whether it has gaps. Both are 0 if it varies in too few people."""
-    centre = np.zeros(columns.shape[1])
-    spread = np.zeros(columns.shape[1])
-    for index, column in enumerate(columns.T):
-        known = ~np.isnan(column)
-        if known.any() and len(np.unique(person[known & (column != np.median(column[known]))])) >= FEWEST_PEOPLE:
-            centre[index] = column[known].mean()
-            spread[index] = column[known].std()
-    return {"centre": centre, "spread": spread, "gaps": np.isnan(columns).any(axis=0)}

@@ -75,7 +75,6 @@ class Calibration:
             raise UserError(f"coverage is {coverage}. Give a share between 0 and 1, such as 0.9.")
         person = np.arange(len(labels)) if subjects is None else np.unique(subjects, return_inverse=True)[1]
         temperatures = np.ones(labels.shape[1:])
-        thresholds = np.ones(labels.shape[1:])
         for target, classes in enumerate(num_classes):
             own = logits[:, target, :, :classes].astype(float)
             truth = labels[:, target]
@@ -85,8 +84,32 @@ class Calibration:
             for horizon in range(truth.shape[1] if temperature else 0):
                 fitted = _log_temperature(own[:, [horizon]], truth[:, [horizon]], person, pooled, HORIZON_SPREAD)
                 temperatures[target, horizon] = math.exp(fitted)
-            thresholds[target] = _thresholds(softmax(own / temperatures[target, :, None], axis=-1), truth, coverage)
-        return cls(temperatures, thresholds, [int(classes) for classes in num_classes], coverage)
+        self = cls(temperatures, np.ones(temperatures.shape), [int(classes) for classes in num_classes], coverage)
+        self.fit_sets(self.probabilities(logits), labels, num_classes)
+        return self
+
+    def fit_sets(
+        self,
+        probabilities: np.ndarray,
+        labels: np.ndarray,
+        num_classes: Sequence[int],
+        weights: np.ndarray | None = None,
+    ) -> None:
+        """Fit the thresholds anew, to forecasts that may have been blended or have gained final states.
+
+        Args:
+            probabilities: [N, targets, horizons, C].
+            labels: class indices [N, targets, horizons], -1 where missing.
+            num_classes: each target's number of classes in these probabilities.
+            weights: how many visits each label stands for, under censoring. By default, one.
+        """
+        weights = np.ones(labels.shape) if weights is None else weights
+        self.num_classes = [int(classes) for classes in num_classes]
+        self.thresholds = np.ones(labels.shape[1:])
+        for target, classes in enumerate(num_classes):
+            if (labels[:, target] >= 0).any():
+                own = probabilities[:, target, :, :classes]
+                self.thresholds[target] = _thresholds(own, labels[:, target], weights[:, target], self.coverage)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Calibrated probabilities from logits [N, targets, horizons, C]."""
@@ -143,28 +166,33 @@ def _nonconformity(probabilities: np.ndarray) -> np.ndarray:
     return np.where(likeliest, 0.0, 1 - probabilities)
 
 
-def _thresholds(probabilities: np.ndarray, labels: np.ndarray, coverage: float) -> list[float]:
+def _thresholds(probabilities: np.ndarray, labels: np.ndarray, weights: np.ndarray, coverage: float) -> list[float]:
     """Each horizon's conformal quantile, from one target's probabilities [N, horizons, C]."""
     scores = _nonconformity(probabilities)
-    labelled = [scores[truth >= 0, horizon, truth[truth >= 0]] for horizon, truth in enumerate(labels.T)]
+    of_truth = np.take_along_axis(scores, labels[..., None].clip(min=0), axis=-1)[..., 0]
+
+    def quantile(horizons: list[int]) -> float | None:
+        """The ceil((n + 1) * coverage)-th smallest of these horizons' n scores, by weight, if there are as many."""
+        labelled = labels[:, horizons] >= 0
+        count = labelled.sum()
+        rank = math.ceil((count + 1) * coverage - 1e-9)
+        if rank > count:
+            return None
+        own = weights[:, horizons][labelled]
+        return float(
+            np.quantile(of_truth[:, horizons][labelled], (rank - 1e-6) / count, weights=own, method="inverted_cdf")
+        )
+
+    counts = (labels >= 0).sum(axis=0)
     thresholds = []
-    for horizon, own in enumerate(labelled):
-        threshold = _quantile(own, coverage)
-        if len(own) < ENOUGH_LABELS or threshold is None:
-            pool = np.empty(0)
-            for other in sorted(range(len(labelled)), key=lambda other: (abs(other - horizon), -other)):
-                if len(pool) < ENOUGH_LABELS:
-                    pool = np.concatenate([pool, labelled[other]])
-            borrowed = _quantile(pool, coverage)
+    for horizon, count in enumerate(counts):
+        threshold = quantile([horizon])
+        if count < ENOUGH_LABELS or threshold is None:
+            nearest = sorted(range(len(counts)), key=lambda other: (abs(other - horizon), -other))
+            borrowed = quantile(nearest[: np.searchsorted(counts[nearest].cumsum(), ENOUGH_LABELS) + 1])
             # Other horizons may be easier, so the sets must also hold `coverage` of this one's own probability.
-            weights = probabilities[:, horizon].ravel()
-            stated = np.quantile(scores[:, horizon].ravel(), coverage, weights=weights, method="inverted_cdf")
+            mass = probabilities[:, horizon].ravel()
+            stated = np.quantile(scores[:, horizon].ravel(), coverage, weights=mass, method="inverted_cdf")
             threshold = max(threshold or 0.0, float(stated), 1.0 if borrowed is None else borrowed)
         thresholds.append(threshold)
     return thresholds
-
-
-def _quantile(scores: np.ndarray, coverage: float) -> float | None:
-    """The ceil((n + 1) * coverage)-th smallest score, if there are as many."""
-    rank = math.ceil((len(scores) + 1) * coverage - 1e-9)
-    return float(np.sort(scores)[rank - 1]) if rank <= len(scores) else None

@@ -21,6 +21,9 @@ def command(
     ] = None,
     variables: Annotated[str, typer.Option(help='Columns as in "[age,sex]", or all, or none.')] = "all",
     classes: Annotated[str | None, typer.Option(help='Text grades in order, as in "{grade: [dry, wet]}".')] = None,
+    final_grades: Annotated[
+        str | None, typer.Option("--final_grades", help='Grades that last for good, as in "[dialysis]".')
+    ] = None,
     horizons: Annotated[str | None, typer.Option(help='Years ahead, as in "[1,2,3]".')] = None,
     tolerance: Annotated[float, typer.Option(help="How many years a visit may lie from a horizon.")] = 0.5,
     quick: Annotated[bool, typer.Option("--quick", help="Read only the header of each image.")] = False,
@@ -37,6 +40,7 @@ def command(
         targets=_names(targets) or [],
         variables=variables.lower() if variables.lower() in ("all", "none") else _names(variables) or "none",
         classes=_setting("classes", classes),
+        final_grades=_names(final_grades),
         horizons=_years(horizons),
         tolerance=tolerance,
     )
@@ -47,6 +51,7 @@ def command(
     typer.echo(f"\nErrors: {errors:,}. Warnings: {len(found.problems) - errors:,}.")
     if errors:
         given = {"targets": targets, "variables": variables, "classes": classes, "horizons": horizons}
+        given["final_grades"] = final_grades
         options = [word for name, text in given.items() if text not in (None, "all") for word in (f"--{name}", text)]
         typer.echo(f"Next: put the errors right, then\n  monai-climat check {shlex.join([str(cohort), *options])}")
         raise typer.Exit(1)

@@ -56,6 +56,17 @@ def test_noise_is_not_learnt():
     assert max(losses(baselines, features[300:], today[300:], labels[300:]).values()) < np.log(3) + 0.025
 
 
+def test_a_folds_model_never_saw_that_folds_labels():
+    features, today, labels = make_cohort(200, 0)
+    fold = np.arange(200) % 2
+    labels[fold == 0] = 2
+    labels[fold == 1] = 0
+    for probabilities in (
+        Baselines.fit(features, CATEGORICAL, today, labels, 3, fold=fold).folds[0].predict(features, today).values()
+    ):
+        assert probabilities[..., 2].max() < 0.05
+
+
 def test_plain_arrays_predict_identically(fitted, tmp_path):
     np.savez(tmp_path / "baselines.npz", **fitted.to_arrays())
     again = Baselines.from_arrays(np.load(tmp_path / "baselines.npz", allow_pickle=False))
@@ -71,7 +82,7 @@ def test_the_weights_predict_as_scikit_learn_does(classes, monkeypatch):
     models = []
     fit = LogisticRegression.fit
     monkeypatch.setattr(LogisticRegression, "fit", lambda self, *data: models.append(self) or fit(self, *data))
-    (weights,) = fit_logistic(design, labels[:, :1].clip(max=classes - 1), np.arange(400) % 2, classes)
+    weights = fit_logistic(design, labels[:, 0].clip(max=classes - 1), classes, 1.0)
     np.testing.assert_allclose(predict_logistic(weights, design), models[-1].predict_proba(design))
 
 

@@ -4,6 +4,7 @@
 
 cohort: null
 output_dir: null
+horizons: null              # any years ahead, up to the longest of training; null is those of training
 pages: false                # also write a one-page forecast for each visit
 batch_size: 32
 device: auto

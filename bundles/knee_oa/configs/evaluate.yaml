@@ -5,6 +5,7 @@
 cohort: null
 output_dir: null
 training_run: null          # the run that trained the model, if the bundle has been moved out of it
+subgroups: null             # the columns by whose values the scores are repeated; null is site and sex
 batch_size: 32
 device: auto
 precision: auto

@@ -13,20 +13,23 @@ variables: auto             # column names, all or none; auto takes those of `co
 merge_kl01: true            # KL 0 and 1 make one class
 tolerance: 0.5              # years by which a visit may miss a horizon
 classes: null               # the grades from best to worst, where their order is not plain
+final_grades: null          # states that last for good, besides those that are recognised, such as dead and TKR
+final_as_grade: {default: false}      # learn a final state as one more grade, as the paper does; this biases its risk
 use_grades: {default: true}           # also forecast with today's grade and the earlier visits known
 skip_top_grade: {default: false}      # do not forecast from a visit at the top grade
 score_first_visits: {default: false}  # score each person's first visit only
 usual_horizons: {default: [1, 2, 3, 4]}
 columns:
   variables: [age, sex, bmi, womac, injury, surgery]
-  final_grade: TKR          # a replaced knee stays replaced, and nothing is forecast from it
 
 # Splits and calibration
 test_site: {default: null}            # hold out this site; a `split` column wins over this and the next
 test_fraction: {default: 0.2}         # or else this share of the people; 0 scores everyone by nested cross-validation
 folds: auto                 # models to average, each validated on its own part of the people
 temperature: {default: true}          # scale the logits by temperatures fitted on validation data
+blend: {default: true}                # mix the forecasts with the baselines', by weights fitted on validation data
 coverage: 0.9               # of the prediction sets
+subgroups: null             # the columns by whose values the scores are repeated; null is site and sex
 
 # Images
 spatial_dims: 2

@@ -13,6 +13,8 @@ horizons: auto              # years; [] is plain grading; auto takes those of `u
 variables: null             # column names, all or none
 tolerance: 0.5              # years by which a visit may miss a horizon
 classes: null               # the grades from best to worst, where their order is not plain
+final_grades: null          # states that last for good, besides those that are recognised, such as dead and TKR
+final_as_grade: {default: false}      # learn a final state as one more grade, as the paper does; this biases its risk
 use_grades: {default: true}           # also forecast with today's grade and the earlier visits known
 skip_top_grade: {default: false}      # do not forecast from a visit at the top grade
 score_first_visits: {default: false}  # score each person's first visit only
@@ -20,14 +22,15 @@ usual_horizons: [1, 2, 3]
 columns:
   groups: {}                # numeric columns that make one variable: {name: [column, ...]}
   measurements: []          # variables measured on the image
-  final_grade: null         # a grade that lasts for good, and from which nothing is forecast
 
 # Splits and calibration
 test_site: {default: null}            # hold out this site; a `split` column wins over this and the next
 test_fraction: {default: 0.2}         # or else this share of the people; 0 scores everyone by nested cross-validation
 folds: auto                 # models to average, each validated on its own part of the people
 temperature: {default: true}          # scale the logits by temperatures fitted on validation data
+blend: {default: true}                # mix the forecasts with the baselines', by weights fitted on validation data
 coverage: 0.9               # of the prediction sets
+subgroups: null             # the columns by whose values the scores are repeated; null is site and sex
 
 # Images
 spatial_dims: auto

@@ -9,6 +9,7 @@ from monai_climat.errors import UserError
 KEPT_ITEMS = ("network_def", "model", "preprocessing")
 KEPT_SETTINGS = (
     *("targets", "horizons", "tolerance", "variables", "classes", "merge_kl01", "use_grades"),
+    *("final_grades", "final_as_grade"),
     *("network", "image_size", "image_rows", "spatial_dims", "colour"),
 )
 

@@ -10,7 +10,7 @@ from monai_climat.data.dataset import CaseDataset
 
 
 def table_flow(spec: ForecastSpec, cohort: Cohort) -> dict[str, int]:
-    visits = cohort.visits
+    visits = cohort.visits[cohort.is_visit]
     flow = {"Visits in the table": len(visits), "People": visits["subject"].nunique()}
     if spec.uses_images:
         flow["Visits with an image"] = int((visits["image"] != "").sum())

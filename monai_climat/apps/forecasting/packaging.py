@@ -3,18 +3,17 @@
 from collections.abc import Sequence
 
 from monai_climat.apps.bundle_io import TrainedBundle, data_format
-from monai_climat.apps.forecasting.baselines import fit_baselines
+from monai_climat.apps.forecasting.calibration import Calibrated
 from monai_climat.apps.forecasting.model_card import model_card
 from monai_climat.apps.forecasting.plan import ForecastPlan
 from monai_climat.apps.forecasting.spec import ForecastSpec
 from monai_climat.apps.images import fit_image_profile
-from monai_climat.calibration.temperature import Calibration
 from monai_climat.networks import FoldEnsemble, ForecastModel
 
 LARGEST_IMAGE_BATCH = 32
 
 
-def package(plan: ForecastPlan, members: Sequence[ForecastModel], calibrations: Sequence[Calibration]) -> TrainedBundle:
+def package(plan: ForecastPlan, members: Sequence[ForecastModel], calibrated: Calibrated) -> TrainedBundle:
     spec = plan.spec
     config = plan.config
     init_model = plan.init_model
@@ -26,11 +25,10 @@ def package(plan: ForecastPlan, members: Sequence[ForecastModel], calibrations: 
         definition = {"_target_": "FoldEnsemble", "members": [definition] * len(members)}
 
     used = plan.dataset.select(plan.is_usable)
-    has_every_horizon = (used.arrays["label"] >= 0).any(axis=0).all()
-    if init_model and not has_every_horizon:
-        baselines = init_model.baselines
-    else:
-        baselines = fit_baselines(spec, used, seed=config["seed"])
+    models = calibrated.target_models
+    baselines = {}
+    for index, model in enumerate(models):
+        baselines |= model.plain.to_arrays(f"{index}-")
     batch_size = config["val_batch_size"]
     return TrainedBundle(
         network=network,
@@ -41,11 +39,15 @@ def package(plan: ForecastPlan, members: Sequence[ForecastModel], calibrations: 
             "batch_size": min(batch_size, LARGEST_IMAGE_BATCH) if spec.uses_images else batch_size,
         },
         data_format=_network_data_format(spec, members[0]),
-        card=model_card(spec, members, people=used.rows["subject"].nunique(), visits=len(used)),
+        card=model_card(spec, members, models, people=used.rows["subject"].nunique(), visits=len(used)),
         profile=init_model.profile if init_model else fit_image_profile(plan.dataset.select(plan.split != "test")),
         files={
-            "forecast.json": {"task": spec.to_dict(), "calibrations": [fitted.to_dict() for fitted in calibrations]},
-            "baselines.npz": {name: fitted.to_arrays() for name, fitted in baselines.items()},
+            "forecast.json": {
+                "task": spec.to_dict(),
+                "calibrations": [fitted.to_dict() for fitted in calibrated.calibrations],
+                "weights": [model.weights for model in models],
+            },
+            "baselines.npz": baselines,
         },
     )
 

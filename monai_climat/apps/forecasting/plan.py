@@ -12,9 +12,10 @@ from monai_climat.apps.forecasting.defaults import choose_settings
 from monai_climat.apps.forecasting.facts import measure_cohort
 from monai_climat.apps.forecasting.flow import training_flow
 from monai_climat.apps.forecasting.inspection import ColumnChoice, inspect_columns
+from monai_climat.apps.forecasting.predictions import require_subgroups
 from monai_climat.apps.forecasting.predictor import Forecaster
 from monai_climat.apps.forecasting.settings import ForecastSettings
-from monai_climat.apps.forecasting.spec import ForecastSpec
+from monai_climat.apps.forecasting.spec import ForecastSpec, for_network
 from monai_climat.apps.given_config import GivenConfig
 from monai_climat.apps.images import prepare_images, unreadable_images
 from monai_climat.apps.run_folder import RunFolder, say
@@ -39,6 +40,7 @@ class Fold:
     name: str
     train: CaseDataset
     val: CaseDataset
+    val_positions: np.ndarray  # in the plan's dataset
 
 
 @dataclass(kw_only=True)
@@ -78,6 +80,7 @@ class ForecastPlan(Plan):
     def folds(self, dataset: CaseDataset) -> Iterator[Fold]:
         count = self.config["folds"]
         is_usable = self.is_usable
+        dataset = for_network(dataset)
         for index in range(count):
             is_val = self.fold_index == index if count > 1 else self.split == "val"
             train = dataset.select(is_usable & ~is_val & ~self.scored_by(index))
@@ -87,7 +90,7 @@ class ForecastPlan(Plan):
                     f"{self.cohort.name} leaves {len(train)} graded visits to train on and {len(val)} to "
                     "validate on. Add graded people, or use fewer --folds."
                 )
-            yield Fold(f"fold{index + 1}" if count > 1 else "model", train, val)
+            yield Fold(f"fold{index + 1}" if count > 1 else "model", train, val, np.flatnonzero(is_usable & is_val))
 
 
 def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastPlan:
@@ -98,6 +101,7 @@ def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastP
     if not targets:
         raise UserError(f"Name the column to forecast with --targets. {cohort.name} has: {', '.join(cohort.columns)}.")
     raise_problems([*side_problems, *run_checks(cohort)])
+    require_subgroups(cohort, settings.subgroups)
     overridden = overridden_settings(cohort, test_site=settings.test_site, test_fraction=settings.test_fraction)
     raise_problems(overridden)
     split = assign_splits(
@@ -116,7 +120,7 @@ def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastP
             f"{cohort.name} has no test split. Mark some people as test, or cross-validate with --folds 3 or more."
         )
     if spec.uses_images and not init_model:
-        spec.needs_image = bool((learned.visits["image"] != "").all()) and not config["image_dropout"]
+        spec.needs_image = bool((learned.visits["image"][learned.is_visit] != "").all()) and not config["image_dropout"]
         mirrors = settings.mirror_right and "mirror_right" in config.references("preprocessing")
         spec.needs_side = mirrors and not config["train#inferer"].flip and bool((learned.visits["side"] != "").all())
 
@@ -155,6 +159,8 @@ def _define_spec(given: GivenConfig[ForecastSettings], cohort: Cohort) -> Foreca
         usual_horizons=given.config["usual_horizons"],
         tolerance=settings.tolerance,
         merge_kl01=settings.merge_kl01,
+        final_grades=settings.final_grades,
+        final_as_grade=settings.final_as_grade,
         columns=given.config["columns"],
     )
     spec, problems = inspect_columns(cohort, is_learned, choice)
@@ -177,6 +183,9 @@ def _define_spec(given: GivenConfig[ForecastSettings], cohort: Cohort) -> Foreca
         raise UserError(f"{cohort.name} gives the model nothing to go on. Add an 'image' column, or name --variables.")
     later = f" and in {', '.join(f'{horizon:g}' for horizon in spec.horizons)} years" if spec.horizons else ""
     say(f"Predicting {', '.join(spec.schema.targets)} today{later} from {', '.join(inputs)}.")
+    for target, states in spec.final_states.items():
+        if states:
+            say(f"The final states of {target}, which last for good: {', '.join(states)}.")
     return spec
 
 
@@ -217,7 +226,7 @@ def _choose(
         if given.settings.variables == "auto"
         else given.settings.variables,
         "use_grades": spec.use_grades,
-        "num_classes": spec.num_classes,
+        "num_classes": spec.network_classes,
         "num_horizons": len(spec.horizons),
         "variable_specs": spec.variable_specs,
         "history_columns": spec.history_columns,
@@ -236,7 +245,7 @@ def _check_dataset(dataset: CaseDataset, spec: ForecastSpec, config: Config) -> 
     is_test = (dataset.rows["split"] == "test").to_numpy()
     if not is_test.any():
         return
-    if not (dataset.arrays["label"][is_test & spec.scored(dataset)] >= 0).any():
+    if not (dataset.arrays["observed"][is_test & spec.scored(dataset)] >= 0).any():
         raise UserError(f"{dataset.name}: no test visit has a grade to be scored on. Grade some, or change the split.")
     if spec.needs_image and not dataset.images.present[is_test].any():
         raise UserError(f"{dataset.name}: no test visit has an image, which this model needs. Add their paths.")

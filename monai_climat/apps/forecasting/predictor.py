@@ -1,7 +1,8 @@
 """A trained forecasting bundle, ready for a table or one case."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +10,16 @@ import pandas as pd
 
 from monai_climat.apps.bundle_io import read_arrays
 from monai_climat.apps.config import Config
+from monai_climat.apps.forecasting.blending import forecast_targets
 from monai_climat.apps.forecasting.examples import make_example
 from monai_climat.apps.forecasting.flow import table_flow
-from monai_climat.apps.forecasting.predictions import predictions_table
-from monai_climat.apps.forecasting.spec import ForecastSpec
+from monai_climat.apps.forecasting.predictions import FROM_LATER_ROWS, predictions_table
+from monai_climat.apps.forecasting.spec import ForecastSpec, for_network
+from monai_climat.apps.forecasting.target_model import TargetModel
 from monai_climat.apps.images import prepare_images, unreadable_images
+from monai_climat.apps.migration import upgrade_forecaster
 from monai_climat.apps.predictor import Predictor
-from monai_climat.baselines.forecast import Baselines
+from monai_climat.baselines.plain_models import PlainModels
 from monai_climat.calibration.temperature import Calibration
 from monai_climat.data.cohort.visits import VISIT, Cohort, Source, read_cohort
 from monai_climat.data.dataset import CaseDataset
@@ -34,7 +38,8 @@ class Forecaster(Predictor):
 
     Attributes:
         spec: the targets, horizons and variables.
-        members: the model of each fold.
+        members: the network of each fold.
+        target_models: for each target, the plain models and their weights in the blend.
 
     Example:
         >>> forecaster = monai_climat.load("RUN/bundle")  # doctest: +SKIP
@@ -47,8 +52,13 @@ class Forecaster(Predictor):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
         saved = read_json(self.bundle / "models/forecast.json")
+        saved, arrays = upgrade_forecaster(saved, read_arrays(self.found, "baselines.npz"))
         self.spec = ForecastSpec.from_dict(saved["task"])
         self.calibrations = [Calibration.from_dict(item) for item in saved["calibrations"]]
+        self.target_models = [
+            TargetModel(PlainModels.from_arrays(arrays, f"{index}-"), self.spec.horizons, num_classes, weights)
+            for index, (num_classes, weights) in enumerate(zip(self.spec.num_classes, saved["weights"], strict=True))
+        ]
         self.members: list[ForecastModel] = list(getattr(self.network, "members", [self.network]))
         self.schema = self.spec.schema
         self.horizons = self.spec.horizons
@@ -59,33 +69,57 @@ class Forecaster(Predictor):
         steps = getattr(self.preprocessing, "transforms", ())
         self.cuts_knees = self.uses_images and any(isinstance(step, CutKneed) for step in steps)
 
-    @cached_property
-    def baselines(self) -> dict[str, Baselines]:
-        groups = read_arrays(self.found, "baselines.npz")
-        return {name: Baselines.from_arrays(arrays) for name, arrays in groups.items()}
-
-    def predict(self, source: Source) -> pd.DataFrame:
+    def predict(self, source: Source, horizons: float | Sequence[float] | None = None) -> pd.DataFrame:
         """Forecasts for a table (a path or a frame), one case (a dictionary), or a list of cases.
 
         A row that cannot be answered raises `UserError`.
-        """
-        with self.prepared(source) as dataset:
-            return self.forecast(dataset).drop(columns="observed")
 
-    def explain(self, source: Source) -> Example:
-        """The forecast for the last visit given, with what the network attended to."""
+        Args:
+            source: the visits.
+            horizons: any years ahead, up to the longest horizon of training. By default, those of training.
+        """
+        times = self.checked_horizons(horizons)
+        with self.prepared(source) as dataset:
+            return self.forecast(dataset, times).drop(columns=FROM_LATER_ROWS)
+
+    def explain(self, source: Source, horizons: float | Sequence[float] | None = None) -> Example:
+        """The forecast for the last visit given, with its curve over time and what the network attended to."""
+        times = self.checked_horizons(horizons)
         with self.prepared(source) as dataset:
             last = len(dataset) - 1
-            forecast = self.forecast(dataset.select(np.array([last]))).drop(columns="observed")
+            forecast = self.forecast(dataset.select(np.array([last])), times).drop(columns=FROM_LATER_ROWS)
             return make_example(self, dataset, last, forecast)
 
-    def forecast(self, dataset: CaseDataset) -> pd.DataFrame:
-        """The predictions table of prepared visits, with `observed` from the person's later visits."""
-        return predictions_table(self.spec, dataset, self.probabilities(dataset), self.calibrations)
+    def checked_horizons(self, horizons: float | Sequence[float] | None) -> list[float]:
+        """The years that are asked for, in order and without today, which is always answered."""
+        if horizons is None:
+            return self.horizons
+        try:
+            times = np.asarray(horizons, float).ravel().tolist()
+        except (TypeError, ValueError):
+            raise UserError(f"The horizons must be years, as in [0.5, 1.5], not {horizons!r}.") from None
+        longest = max(self.horizons, default=0.0)
+        for years in times:
+            if not (math.isfinite(years) and 0 <= years <= longest):
+                reach = f"forecasts from 0 to {longest:g} years ahead" if longest else "only grades today"
+                raise UserError(
+                    f"This model {reach}, so it cannot answer for {years:g} years. Train one with such a horizon."
+                )
+        return sorted(set(times) - {0.0})
 
-    def probabilities(self, dataset: CaseDataset) -> np.ndarray:
-        """An array `visits x grade_known x targets x (1 + horizons) x classes`."""
-        return self.run_evaluator(dataset)["logits"].double().softmax(-1).numpy()
+    def forecast(self, dataset: CaseDataset, horizons: Sequence[float] | None = None) -> pd.DataFrame:
+        """The predictions table of prepared visits, with what the person's later rows show."""
+        probabilities = self.probabilities(dataset, horizons)
+        return predictions_table(self.spec, dataset, probabilities, self.calibrations, horizons=horizons)
+
+    def probabilities(self, dataset: CaseDataset, horizons: Sequence[float] | None = None) -> np.ndarray:
+        """The forecasts as an array `visits x grade_known x targets x (1 + horizons) x classes`."""
+        times = self.horizons if horizons is None else horizons
+        return forecast_targets(self.spec, self.target_models, dataset, self.network_probabilities(dataset), times)
+
+    def network_probabilities(self, dataset: CaseDataset) -> np.ndarray:
+        """The network's own part, at the horizons of training and for `spec.network_classes`."""
+        return self.run_evaluator(for_network(dataset))["logits"].double().softmax(-1).numpy()
 
     def read(self, source: Source, *, labelled: bool = False) -> Cohort:
         cohort = read_cohort(source)
@@ -114,7 +148,7 @@ class Forecaster(Predictor):
         dataset = self.spec.dataset(cohort, images)
         problems += unreadable_images(cohort.name, cohort.visits, images) + self._unusable_images(dataset)
         refused = [problem.row for problem in problems if problem.fatal]
-        return dataset.select(~cohort.visits["row"].isin(refused).to_numpy()), problems
+        return dataset.select(cohort.is_visit & ~cohort.visits["row"].isin(refused).to_numpy()), problems
 
     def _without_history(self, cohort: Cohort, problems: list[Problem]) -> list[Problem]:
         """A grade or number that was refused is part of each later visit's history, so those are refused too."""
@@ -123,7 +157,7 @@ class Forecaster(Predictor):
         rows = cohort.visits["row"]
         is_bad = rows.isin([problem.row for problem in problems if problem.fatal and problem.column in in_history])
         bad_before = rows.where(is_bad).groupby(cohort.series_ids).ffill()
-        is_affected = bad_before.notna() & ~is_bad
+        is_affected = bad_before.notna() & ~is_bad & cohort.is_visit
         remedy = "Correct that row, or leave its cell blank."
         return [
             Problem(cohort.name, row, message=f"its earlier visit in row {earlier:.0f} was refused.", remedy=remedy)
@@ -136,7 +170,7 @@ class Forecaster(Predictor):
         unfamiliar = self.unfamiliar_images(dataset)
         problems = [problem for problem in unfamiliar if not (self.cuts_knees and _is_bilateral(problem.value))]
         if self.spec.needs_image:
-            blank = visits[visits["image"] == ""]
+            blank = visits[(visits["image"] == "") & dataset.cohort.is_visit & ~self.spec.has_ended(dataset)]
             problems += at_rows(dataset.name, blank, "image", "this model needs an image.", "Give its path.")
         if self.spec.needs_side:
             sideless = visits[dataset.images.present & (visits["side"] == "")]

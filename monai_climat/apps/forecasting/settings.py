@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from monai_climat.apps.settings import Auto, Listed, Settings, TrainingSettings
+from monai_climat.apps.settings import Auto, EvaluationSettings, Listed, Settings, TrainingSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -27,6 +27,8 @@ class ForecastSettings(TrainingSettings):
     variables: Literal["all", "none", "auto"] | None | Listed[str]
     classes: dict[str, Listed[str]] | Listed[str] | None
     merge_kl01: bool = False
+    final_grades: dict[str, Listed[str]] | None | Listed[str] = None
+    final_as_grade: bool = False
     use_grades: bool
     skip_top_grade: bool
     score_first_visits: bool
@@ -36,6 +38,8 @@ class ForecastSettings(TrainingSettings):
     folds: PositiveInt | Auto
     coverage: Annotated[float, Field(gt=0, lt=1)]
     temperature: bool
+    blend: bool = True
+    subgroups: None | Listed[str] = None
 
     spatial_dims: Literal[2, 3] | Auto
     colour: bool | Auto = False
@@ -68,5 +72,10 @@ class ForecastSettings(TrainingSettings):
     score_start: bool | Auto
 
 
+class ForecastEvaluationSettings(EvaluationSettings):
+    subgroups: None | Listed[str] = None
+
+
 class InferenceSettings(Settings):
+    horizons: None | Listed[float] = None
     pages: bool

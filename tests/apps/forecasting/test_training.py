@@ -10,6 +10,7 @@ import monai_climat
 from monai_climat.apps.forecasting.spec import ForecastSpec
 from monai_climat.data.cohort.schema import Schema
 from monai_climat.data.cohort.visits import read_cohort
+from monai_climat.data.images.cache import CachedImages
 from tests.apps.forecasting.runs import made_up_visits, predictions, saved, train, use
 from tests.platform.trained import table_of, trained
 
@@ -57,7 +58,8 @@ def test_the_bundle_alone_reproduces_the_run_from_another_directory(name, run, c
     scored = use(bundle, "evaluating", "test.csv", tmp_path / "scored", training_run=str(run))
     pd.testing.assert_frame_equal(scored, expected)
     pd.testing.assert_frame_equal(
-        use(bundle, "inference", "test.csv", tmp_path / "new"), expected.drop(columns="observed")
+        use(bundle, "inference", "test.csv", tmp_path / "new"),
+        expected.drop(columns=["observed", "follow_up", "outcome"]),
     )
     assert (tmp_path / "scored/metrics.json").read_text() == (run / "metrics.json").read_text()
 
@@ -120,12 +122,17 @@ def test_a_trained_bundle_holds_no_ids_or_paths(run, cohort):
             assert not [secret for secret in secrets if secret.encode() in content], file
 
 
-def test_a_replaced_knee_stays_replaced_but_labels_no_year_in_which_nobody_is_graded():
+def test_a_replaced_knee_stays_replaced_and_the_papers_labels_skip_years_in_which_nobody_is_graded():
     intact = [{"subject": "a", "time": time, "kl": 2} for time in (0, 1, 2, 4)]
-    cohort = read_cohort([*intact, {"subject": "b", "time": 0, "kl": 2}, {"subject": "b", "time": 1, "kl": "TKR"}])
-    task = ForecastSpec(Schema.fit(cohort, targets=["kl"], variables="none"), [1, 2, 3, 4], 0.5, final_grade="TKR")
-    task.note_graded_times(cohort)
-    assert task.labels(cohort)[[0, 4], 0].tolist() == [[0, 0, 0, -1, 0], [0, 1, 1, -1, 1]]
+    cohort = read_cohort([*intact, {"subject": "b", "time": 0, "kl": 2}, {"subject": "b", "time": 1.2, "kl": "TKR"}])
+    schema = Schema.fit(cohort, targets=["kl"], variables="none")
+    no_images = CachedImages(np.full(6, ""), np.full(6, ""))
+    arrays = ForecastSpec(schema, [1, 2, 3, 4], 0.5).dataset(cohort, no_images).arrays
+    assert arrays["observed"][[0, 4, 5], 0].tolist() == [[0, 0, 0, -1, 0], [0, -1, 1, 1, 1], [1] * 5]
+    assert arrays["label"][4, 0].tolist() == [0, -1, -1, -1, -1]
+    paper = ForecastSpec(schema, [1, 2, 3, 4], 0.5, final_as_grade=True)
+    paper.note_graded_times(cohort)
+    assert paper.dataset(cohort, no_images).arrays["label"][[0, 4], 0].tolist() == [[0, 0, 0, -1, 0], [0, 1, 1, -1, 1]]
 
 
 def test_all_seven_knee_scales_in_one_model_with_the_papers_starting_points(tmp_path):

@@ -9,6 +9,8 @@ dropout: 0.2
 network_def#depths: [2, 2, 2]
 use_grades: false
 temperature: false
+blend: false
+final_as_grade: true
 transition_model: false
 readout: false
 frozen: false

@@ -8,6 +8,8 @@ network_def#depths: [2, 2, 4]
 network_def#bins: 4
 use_grades: false
 temperature: false
+blend: false
+final_as_grade: true
 transition_model: false
 readout: false
 frozen: false
