@@ -1,4 +1,4 @@
-"""The exported graph in ONNX Runtime, filled as its model.json says, against the bundle's own forecasts."""
+"""The exported graph in ONNX Runtime, filled as its model.json says, against the bundle's network."""
 
 import json
 from pathlib import Path
@@ -37,7 +37,7 @@ def first_visit_inputs(guide, visits):
 
 
 @pytest.mark.parametrize("name", ["knee_oa", "trajectory", "alzheimer"])
-def test_onnx_runtime_gives_the_bundles_forecasts(name, tmp_path):
+def test_onnx_runtime_gives_the_networks_forecasts(name, tmp_path):
     with pytest.raises(SystemExit, match="0"):
         main(["export", "onnx", str(trained(name)), "--output_dir", str(tmp_path)])
     guide = json.loads((tmp_path / "model.json").read_text())
@@ -52,12 +52,10 @@ def test_onnx_runtime_gives_the_bundles_forecasts(name, tmp_path):
     visits = visits.dropna(subset=forecaster.schema.targets).head(4).drop(columns="row")
     visits.iloc[1, visits.columns.get_loc("image")] = None
     for rows in (visits, visits.head(1)):
-        expected, inputs = forecaster.predict(rows), first_visit_inputs(guide, rows)
+        inputs = first_visit_inputs(guide, rows)
+        with forecaster.prepared(rows) as dataset:
+            expected = forecaster.network_probabilities(dataset)
         for known in (True, False):
             grades = inputs["grades"] if known else np.full_like(inputs["grades"], -1)
             (found,) = session.run(["probabilities"], inputs | {"grades": grades})
-            for at, target in enumerate(guide["targets"]):
-                part = expected[(expected["grade_known"] == known) & (expected["target"] == target["name"])]
-                wanted = part[[f"p_{grade}" for grade in target["classes"]]].to_numpy()
-                ours = found[:, at, int(known) :, : len(target["classes"])]
-                np.testing.assert_allclose(ours.reshape(wanted.shape), wanted, atol=1e-4)
+            np.testing.assert_allclose(found, expected[:, int(known)], atol=1e-4)

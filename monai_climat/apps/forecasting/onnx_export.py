@@ -8,14 +8,20 @@ import torch
 from torch import Tensor, nn
 
 from monai_climat import __version__
+from monai_climat.apps.forecasting.model_card import describe_blend
 from monai_climat.apps.forecasting.predictor import Forecaster
 from monai_climat.apps.forecasting.spec import ForecastSpec
 from monai_climat.apps.predictor import Predictor
+from monai_climat.apps.run_folder import say
 from monai_climat.errors import UserError
 from monai_climat.export.onnx_model import write_onnx
 from monai_climat.files import write_json
 from monai_climat.inferers import ForecastInferer
 
+NETWORK_ONLY = (
+    "The graph holds the network alone. This bundle's forecasts also rest on other models, which model.json lists, so "
+    "they differ from the graph's. To export the whole forecast of the grades, train with --blend false."
+)
 HISTORY_NOTE = (
     " The columns marked history summarise the person's earlier visits. Give 0 where there are none, or where "
     "today's value is missing. Grades count as class indices."
@@ -50,6 +56,8 @@ def export_onnx(predictor: Predictor, output_dir: Path) -> list[Path]:
     network = deepcopy(predictor.network).to("cpu", memory_format=torch.contiguous_format)
     model = _WithProbabilities(network, predictor.config["inferer"], names).eval()
     write_onnx(model, examples, output_dir / "model.onnx")
+    if describe_blend(predictor.spec, predictor.target_models):
+        say(NETWORK_ONLY)
     write_json(output_dir / "model.json", _guide(predictor, names))
     return [output_dir / "model.onnx", output_dir / "model.json"]
 
@@ -72,7 +80,7 @@ def _example(forecaster: Forecaster, rows: int, images: int) -> dict[str, Tensor
         values = np.hstack([*columns, rng.random((rows, spec.history_columns))])
         inputs["variables"] = np.where(rng.random(values.shape) < 0.2, np.nan, values).astype(np.float32)
     if spec.use_grades:
-        inputs["grades"] = rng.integers(-1, spec.num_classes, (rows, len(spec.num_classes)))
+        inputs["grades"] = rng.integers(-1, spec.network_classes, (rows, len(spec.num_classes)))
     if spec.uses_images:
         inputs["image_index"] = np.where(np.arange(rows) < images, np.arange(rows)[::-1] % images, -1)
     return {name: torch.from_numpy(array) for name, array in inputs.items()}
@@ -120,7 +128,11 @@ def _guide(forecaster: Forecaster, names: list[str]) -> dict[str, object]:
             "probabilities": "Calibrated, [rows, targets, horizons, classes]; 0 beyond a target's own classes.",
             "logits": "Their logarithms, up to a constant.",
         },
-        "targets": [{"name": target, "classes": spec.schema.classes[target]} for target in spec.schema.targets],
+        "targets": [
+            {"name": target, "classes": spec.schema.classes[target][:count]}
+            for target, count in zip(spec.schema.targets, spec.network_classes, strict=True)
+        ],
+        "not_in_the_graph": describe_blend(spec, forecaster.target_models),
         "horizons": [0, *spec.horizons],
     }
 
