@@ -166,8 +166,8 @@ def upgrade_arrays(groups: dict[str, dict[str, np.ndarray]], name: str) -> dict[
 def upgrade_forecaster(
     saved: RawConfig, groups: dict[str, dict[str, np.ndarray]]
 ) -> tuple[RawConfig, dict[str, dict[str, np.ndarray]]]:
-    """forecast.json and baselines.npz. A bundle without blend weights has a network that forecasts every class."""
-    if "weights" in saved:
+    """forecast.json and baselines.npz. A bundle without blends has a network that forecasts every class."""
+    if "blends" in saved:
         return saved, groups
     spec = dict(saved["task"], final_as_grade=True)
     named = [label(spec.pop("final_grade") or "")]
@@ -181,7 +181,7 @@ def upgrade_forecaster(
         grade_known, target = name.split("-")
         logged = np.zeros(len(arrays["categories"]), bool)
         renamed[f"{target}-grades-{('hidden', 'known')[int(grade_known)]}"] = arrays | {"logged": logged}
-    return saved | {"task": spec, "weights": [{} for _ in final_states]}, renamed
+    return saved | {"task": spec, "blends": [{"weights": {}} for _ in final_states]}, renamed
 
 
 def _upgrade_baselines(arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -45,7 +45,7 @@ def package(plan: ForecastPlan, members: Sequence[ForecastModel], calibrated: Ca
             "forecast.json": {
                 "task": spec.to_dict(),
                 "calibrations": [fitted.to_dict() for fitted in calibrated.calibrations],
-                "weights": [model.weights for model in models],
+                "blends": [{"weights": model.weights, "temperatures": model.temperatures} for model in models],
             },
             "baselines.npz": baselines,
         },

@@ -56,8 +56,8 @@ class Forecaster(Predictor):
         self.spec = ForecastSpec.from_dict(saved["task"])
         self.calibrations = [Calibration.from_dict(item) for item in saved["calibrations"]]
         self.target_models = [
-            TargetModel(PlainModels.from_arrays(arrays, f"{index}-"), self.spec.horizons, num_classes, weights)
-            for index, (num_classes, weights) in enumerate(zip(self.spec.num_classes, saved["weights"], strict=True))
+            TargetModel(PlainModels.from_arrays(arrays, f"{index}-"), self.spec.horizons, num_classes, **blend)
+            for index, (num_classes, blend) in enumerate(zip(self.spec.num_classes, saved["blends"], strict=True))
         ]
         self.members: list[ForecastModel] = list(getattr(self.network, "members", [self.network]))
         self.schema = self.spec.schema

@@ -37,12 +37,15 @@ class TargetModel:
         horizons: those of training, in years.
         num_classes: the grades and the final states.
         weights: for each part of the forecast, each model's weight. If empty, the network's output is the forecast.
+        temperatures: [grade hidden or known, 1 + horizons], for the blended grades. A mean of models that differ is too
+            unsure, and these sharpen it again.
     """
 
     plain: PlainModels
     horizons: list[float]
     num_classes: int
     weights: Weights
+    temperatures: list[list[float]] | None = None
 
     @property
     def baseline_names(self) -> list[str]:
@@ -58,7 +61,23 @@ class TargetModel:
     def baseline(self, name: str) -> "TargetModel":
         """The forecasts of one plain model alone."""
         weights = {part: {name: 1.0} for part in (TODAY, *LATER)}
-        return replace(self, weights=weights | {part: {LOGISTIC if name == IMAGE else name: 1.0} for part in RISKS})
+        weights |= {part: {LOGISTIC if name == IMAGE else name: 1.0} for part in RISKS}
+        return replace(self, weights=weights, temperatures=None)
+
+    def grades(self, inputs: TargetInputs, network: np.ndarray, known: bool) -> np.ndarray:
+        """The blended grades [N, 1 + horizons, grades] among those free of a final state. See `forecast`."""
+        own = network[:, int(known)]
+        if not self.weights:
+            return own.copy()
+        names = {*self.weights[LATER[known]], *(() if known else self.weights[TODAY])}
+        models = {NETWORK: own} | self.plain.grade_probabilities(inputs, known, self.horizons, names)
+        grades = blend(models, self.weights[LATER[known]])
+        if not known:
+            grades[:, 0] = blend(models, self.weights[TODAY])[:, 0]
+        if self.temperatures:
+            grades **= 1 / np.array(self.temperatures[known])[:, None]
+            grades /= grades.sum(axis=-1, keepdims=True)
+        return grades
 
     def forecast(self, inputs: TargetInputs, network: np.ndarray, times: Sequence[float]) -> np.ndarray:
         """Probabilities [N, grade hidden or known, 1 + times, classes], for today and then for each time.
@@ -68,18 +87,12 @@ class TargetModel:
             network: its probabilities [N, grade hidden or known, 1 + horizons, its classes].
             times: in years, above 0 and up to the longest horizon.
         """
-        forecasts = []
+        forecasts: list[np.ndarray] = []
         for known in map(bool, range(network.shape[1])):
-            grades = network[:, int(known)].copy()
-            if self.weights:
-                names = {*self.weights[LATER[known]], *(() if known else self.weights[TODAY])}
-                models = {NETWORK: grades} | self.plain.grade_probabilities(inputs, known, self.horizons, names)
-                grades = blend(models, self.weights[LATER[known]])
+            grades = self.grades(inputs, network, known)
             if known:
                 certain = np.eye(grades.shape[-1])[inputs.grade]
                 grades[:, 0] = np.where(inputs.grade[:, None] >= 0, certain, forecasts[0][:, 0, : grades.shape[-1]])
-            elif self.weights:
-                grades[:, 0] = blend(models, self.weights[TODAY])[:, 0]
             grades = self._at_times(inputs, grades, times)
             if known and self.weights:
                 grades = self.plain.age(inputs, grades)

@@ -121,6 +121,7 @@ def test_evaluating_refuses_what_inference_refuses_and_counts_it(tmp_path):
         with pytest.raises(SystemExit, match="1 row"):
             use(trained("knee_oa"), command, saved(table, tmp_path / "new.csv"), tmp_path / command)
     scored, answered = predictions(tmp_path / "evaluating"), predictions(tmp_path / "inference")
+    answered = answered.query("not grade_known or current.notna()").reset_index()  # a carried grade is not scored
     pd.testing.assert_frame_equal(scored[["subject", "time", "p_2"]], answered[["subject", "time", "p_2"]])
     page = (tmp_path / "evaluating/summary.html").read_text()
     assert "refused 1 row" in page and "refused by the model" in page

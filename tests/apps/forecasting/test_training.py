@@ -57,8 +57,10 @@ def test_the_bundle_alone_reproduces_the_run_from_another_directory(name, run, c
     bundle = type(tmp_path)("elsewhere")
     scored = use(bundle, "evaluating", "test.csv", tmp_path / "scored", training_run=str(run))
     pd.testing.assert_frame_equal(scored, expected)
+    answered = use(bundle, "inference", "test.csv", tmp_path / "new")
+    answered = answered.query("not grade_known or current.notna()").reset_index(drop=True)  # no carried grades
     pd.testing.assert_frame_equal(
-        use(bundle, "inference", "test.csv", tmp_path / "new"),
+        answered,
         expected.drop(columns=["observed", "follow_up", "outcome"]),
     )
     assert (tmp_path / "scored/metrics.json").read_text() == (run / "metrics.json").read_text()
