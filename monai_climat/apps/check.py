@@ -69,7 +69,7 @@ def _review_rows(cohort: Cohort, what: str, decode: bool) -> Review:
         known = set(problems)
         problems += [new for new in check_pixels(cohort.select(~visits["row"].isin(failed))) if new not in known]
     people, images = visits["subject"].nunique(), (visits["image"] != "").sum()
-    facts = [f"{cohort.name}: {len(visits):,} {what} of {people:,} people, {images:,} with an image."]
+    facts = [f"{cohort.name}: {cohort.is_visit.sum():,} {what} of {people:,} people, {images:,} with an image."]
     if splits := visits[visits["split"] != ""].groupby("split")["subject"].nunique().to_dict():
         facts.append(f"People by split: {_counts(splits)}.")
     return Review(facts, problems)
