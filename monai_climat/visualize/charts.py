@@ -27,7 +27,7 @@ COLOURS = {
     "c3": "#a65fb5",
     "c4": "#c9485b",
     "c5": "#7d7a1e",
-    "c6": "#3aa6c9",
+    "c6": "#3d3d3d",
 }
 
 Segment = tuple[float, float, float, float]  # x and y of one end, then of the other
@@ -141,7 +141,8 @@ def forest_chart(labels: Sequence[str], ratios: np.ndarray, *, title: str, x_lab
     for x, tick in zip(across(ticks), ticks, strict=True):
         chart.rules.append((x, TOP, x, bottom))
         chart.texts.append(Text(x, bottom + 16, f"{2**tick}" if tick >= 0 else f"1/{2**-tick}"))
-    chart.texts.append(Text(WIDTH / 2, bottom + 33, x_label))
+    is_cut = (np.abs(doublings) == 4).any()
+    chart.texts.append(Text(WIDTH / 2, bottom + 33, f"{x_label}, cut off at 1/16 and 16" if is_cut else x_label))
     no_effect = Series("No effect", [], [], "guide", dots=False)
     chart.lines.append(Line(no_effect, [[WIDTH / 2, TOP], [WIDTH / 2, bottom]], []))
     for index, (label, row) in enumerate(zip(labels, doublings, strict=True)):

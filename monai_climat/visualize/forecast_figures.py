@@ -17,9 +17,10 @@ from monai_climat.visualize.panels import Event, Panel
 
 CHARTED_SCORES = {
     "log_loss": "Log loss (lower is better)",
-    "balanced_accuracy": "Balanced accuracy (higher is better)",
-    "auc": "AUC (higher is better)",
+    "balanced_accuracy": "Balanced accuracy",
+    "auc": "AUC",
 }
+FEW_EVENTS = " †"
 MOST_EFFECTS = 20
 QUARTERS = [0, 0.25, 0.5, 0.75, 1]
 
@@ -59,13 +60,13 @@ def calibration_figure(panel: Panel, event: Event) -> Figure:
     for horizon, curve in event.calibration.items():
         ticks = round_ticks([0, curve["expected"].max(), curve["high"].max()])
         charts.append(_against_diagonal(curve, _title(event, horizon), "Expected risk", "Observed risk", ticks))
-    title = f"{panel.target}: calibration of the risk of {event.name}"
+    title = f"{panel.target}: calibration curves for “{event.name}”"
     return Figure.of(f"calibration {panel.target} {event.name}", title, charts)
 
 
 def decision_figure(panel: Panel, event: Event) -> Figure:
     charts = [_decision_chart(curve, _title(event, horizon)) for horizon, curve in event.decisions.items()]
-    title = f"{panel.target}: decision curves for {event.name}"
+    title = f"{panel.target}: decision curves for “{event.name}”"
     return Figure.of(f"decision curve {panel.target} {event.name}", title, charts)
 
 
@@ -94,13 +95,15 @@ def write_figures(folder: Path, figures: Sequence[Figure], *, made_up: bool) -> 
         taken.add(stem)
         columns = 2 if len(figure.charts) == 4 else min(len(figure.charts), 3)
         title = f"{figure.title} (made-up data)" if made_up else figure.title
+        if any(chart.title.endswith(FEW_EVENTS) for chart in figure.charts):
+            title += ". † marks fewer than 10 events"
         title_lines = textwrap.wrap(title, 40 * columns)
         write_page(folder / f"{stem}.svg", "figure.svg", charts=figure.charts, columns=columns, title=title_lines)
 
 
 def _title(event: Event, horizon: float) -> str:
     people = event.risks[horizon].events
-    mark = "" if event.has_enough(horizon) else " †"
+    mark = "" if event.has_enough(horizon) else FEW_EVENTS
     return f"{horizon_name(horizon)}, {people:,} {'event' if people == 1 else 'events'}{mark}"
 
 
@@ -114,9 +117,11 @@ def _by_horizon(scores: Block, name: str) -> Chart | None:
         for index, (baseline, block) in enumerate(scores["baselines"].items())
     ]
     model = Series("Model", years, column(scores, "value"), low=column(scores, "low"), high=column(scores, "high"))
+    few_events = any("few_events" in entry[name] for entry in scores["horizons"].values())
+    title = CHARTED_SCORES[name] + (FEW_EVENTS if few_events else "")
     return line_chart(
         [*lines, model],
-        title=CHARTED_SCORES[name],
+        title=title,
         x_label="Years ahead",
         x_ticks=round_ticks(years, smallest_step=0.5),
     )

@@ -9,6 +9,7 @@ from monai_climat.metrics.forecast.follow_up import is_filled
 VISIT_COLUMNS = ["subject", "side", "time", "split", "follow_up", "outcome", "has_image"]
 SPLIT_NAMES = {"train": "Training", "val": "Validation", "test": "Test"}
 MOST_CATEGORIES = 12
+MOST_CODES = 5
 
 
 def participants_table(visits: pd.DataFrame, classes: dict[str, list[str]]) -> pd.DataFrame:
@@ -68,7 +69,9 @@ def participants_table(visits: pd.DataFrame, classes: dict[str, list[str]]) -> p
 
 
 def _is_measurement(values: pd.Series) -> bool:
-    return is_numeric_dtype(values) and not is_bool_dtype(values) and values.nunique() > 2
+    """Numbers, unless they are a few codes that recur, such as 0, 0.5 and 1."""
+    are_codes = values.nunique() <= min(MOST_CODES, values.count() // 2)
+    return is_numeric_dtype(values) and not is_bool_dtype(values) and not are_codes
 
 
 def _categories(values: pd.Series, grades: list[str] | None) -> list[str | float]:

@@ -48,7 +48,7 @@ def _labels(values: pd.Series, *, measured: bool) -> pd.Categorical:
 
 
 def _tertiles(numbers: np.ndarray, of_rows: np.ndarray) -> pd.Series:
-    """For each distinct number, the range of its third of the rows, such as "61 to 74"."""
-    third = np.searchsorted(np.quantile(of_rows, [1 / 3, 2 / 3]), numbers)
-    by_third = pd.Series(numbers).groupby(third)
-    return by_third.transform("min").map("{:g} to ".format) + by_third.transform("max").map("{:g}".format)
+    """For each distinct number, the name of its third of the rows. The cuts are rounded to four digits."""
+    low, high = (float(f"{cut:.4g}") for cut in np.quantile(of_rows, [1 / 3, 2 / 3]))
+    names = np.array([f"up to {low:g}", f"over {low:g}, up to {high:g}", f"over {high:g}"])
+    return pd.Series(names[np.searchsorted([low, high], numbers)])

@@ -129,9 +129,9 @@ def test_any_column_forms_subgroups_and_a_measurement_is_cut_in_thirds():
     table["age"] = (table["subject"].astype(int) + 40).astype(str)
     metrics = score_forecasts(table, None, CLASSES, subgroups=["age"], resamples=0)
     groups = metrics["targets"]["kl"]["grade_known"]["by_age"]
-    assert list(groups) == ["40 to 59", "60 to 79", "80 to 99"]
+    assert list(groups) == ["up to 59.67", "over 59.67, up to 79.33", "over 79.33"]
     expected = mean_log_loss(table.query("grade_known and subject >= '040'"))
-    assert groups["80 to 99"]["mean"]["log_loss"]["value"] == pytest.approx(expected)
+    assert groups["over 79.33"]["mean"]["log_loss"]["value"] == pytest.approx(expected)
     with pytest.raises(UserError, match="Did you mean 'age'"):
         score_forecasts(table, None, CLASSES, subgroups=["ages"])
 
