@@ -4,6 +4,9 @@ from importlib import import_module
 
 
 def __getattr__(name: str) -> object:
-    if name == "properties":  # named in format 1 configs
-        return import_module("monai_climat.apps.migration")
+    """Format 1 configs reach these three modules as attributes."""
+    if name in ("forecasting", "reporting"):
+        return import_module(f"{__name__}.{name}")
+    if name == "properties":
+        return import_module(f"{__name__}.migration")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

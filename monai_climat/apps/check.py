@@ -17,6 +17,8 @@ from monai_climat.data.cohort.visits import Cohort, inspect_cohort
 from monai_climat.data.images.checks import check_pixels
 from monai_climat.data.images.sides import with_tagged_sides
 from monai_climat.data.problems import Problem, as_argument
+from monai_climat.data.reports.finding_table import columns_of
+from monai_climat.data.reports.findings import FINDINGS
 from monai_climat.data.tables.files import column_name, read_rows
 from monai_climat.errors import UserError
 
@@ -36,7 +38,7 @@ def review(path: Path, choice: ColumnChoice, *, decode: bool = True) -> Review:
     """Check a table of reports, or one of visits as a forecaster with these settings would read it."""
     with closing(read_rows(path, ["subject"])) as rows:
         header = {column_name(cell) for cell in next(rows)[1]}
-    if "report" in header and not choice.targets and ("study" in header or header.isdisjoint(USUAL_TARGETS)):
+    if not choice.targets and _is_report_table(header):
         return _review_reports(path, decode)
     cohort, side_problems = with_tagged_sides(inspect_cohort(path))
     found = _review_rows(cohort, "visits", decode)
@@ -48,6 +50,14 @@ def review(path: Path, choice: ColumnChoice, *, decode: bool = True) -> Review:
         message, _, remedy = str(error).rpartition(". ")
         found.problems.append(Problem(cohort.name, message=f"{message}.", remedy=remedy))
     return found
+
+
+def _is_report_table(header: set[str]) -> bool:
+    """Whether these are the columns of reports or of findings' labels, and not those of graded visits."""
+    has_grades = not header.isdisjoint(USUAL_TARGETS)
+    if "report" in header:
+        return "study" in header or not has_grades
+    return "image" in header and not has_grades and any(columns_of(finding, header) for finding in FINDINGS)
 
 
 def _review_reports(path: Path, decode: bool) -> Review:

@@ -169,6 +169,6 @@ def _training_people(plan: Plan) -> TrainingPeople:
 def _refuse_training_people(people: TrainingPeople, dataset: CaseDataset) -> None:
     if known := people.overlap(dataset.cohort, dataset.images.digests):
         raise UserError(
-            f"{dataset.name} holds {len(known)} of the people whom this model was trained or calibrated on, such as "
-            f"'{known[0]}', so its scores would be too good. Remove those in the run's split.csv."
+            f"{dataset.name} holds at least {len(known)} of the people whom this model was trained or calibrated on, "
+            f"such as '{known[0]}', so its scores would be too good. Remove those in the run's split.csv."
         )

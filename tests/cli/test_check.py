@@ -94,3 +94,11 @@ for words, heavy in ((["--help"], "pandas numpy"), (["check", "a.csv"], "torch s
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert done.stdout.count("imported: []") == 2 and "Errors: 0" in done.stdout
+
+
+def test_a_table_of_findings_without_reports_is_checked_as_one_for_chest_report(check, tmp_path):
+    for seed in range(2):
+        Image.fromarray(np.random.default_rng(seed).integers(0, 256, (32, 32), dtype=np.uint8)).save(f"{seed}.png")
+    save(tmp_path, "subject,image,Effusion\na,0.png,1\nb,1.png,0\n")
+    status, printed = check("visits.csv")
+    assert status == 0 and "2 studies of 2 people" in printed and "chest_report" in printed.splitlines()[-1]
