@@ -1,8 +1,9 @@
 """Forecasts from the paper's knee network for a table of PNG files, at batch 32.
 
 Baseline: the same network in eager float32 in a stock `SupervisedEvaluator`, with MONAI's per-image loading and crop.
-Ours: `monai_climat.load(bundle).predict(table)`, which also checks every row and image and builds the predictions
-table; nothing is cached beforehand. Both run once on 32 images first. Small: 256 images. Large: 900.
+Ours: all that `monai-climat predict` does after its imports. It loads the bundle, checks every row and image, and
+writes the tables and the sheets; nothing is cached beforehand. Both run once on 32 images first.
+Small: 256 images. Large: 1,000.
 """
 
 from pathlib import Path
@@ -12,11 +13,10 @@ from monai import transforms as T
 from monai.data import DataLoader, Dataset
 from monai.engines import PrepareBatchExtraInput, SupervisedEvaluator
 
-import monai_climat
 from benchmarks import paper_forecaster as paper
+from monai_climat.apps.predict import predict
 
-TARGET = 4.0
-SIZES = {"small": 256, "large": 900}
+SIZES = {"small": 256, "large": 1000}
 
 
 def prepare(folder: Path, size: str, device: str) -> None:
@@ -30,18 +30,24 @@ def baseline(folder: Path, size: str, device: str) -> float:
     transform = T.Compose(
         [*paper.plain_loading(), T.CenterSpatialCropd("image", 256), T.ToTensord("image", track_meta=False)]
     )
-    network, extra = paper.knee_network().to(device), PrepareBatchExtraInput({"variables": "variables"})
+    network = paper.knee_network().to(device)
+    extra = PrepareBatchExtraInput({"variables": "variables"})
 
-    def predict(count: int) -> None:
+    def answer(count: int) -> None:
         loader = DataLoader(Dataset(items[:count], transform), batch_size=32, num_workers=0 if device == "cpu" else 4)
         SupervisedEvaluator(device, loader, network, prepare_batch=extra, decollate=False).run()
 
-    predict(32)
-    return paper.timed(lambda: predict(len(items)), device)
+    answer(32)
+    return paper.timed(lambda: answer(len(items)), device)
 
 
-def ours(folder: Path, size: str, device: str) -> float:
+def ours(folder: Path, size: str, device: str, precision: str = "auto") -> float:
     table = pd.read_csv(folder / "visits.csv").query("split == 'train'")
-    forecaster = monai_climat.load(folder / "run", device=device)
-    forecaster.predict(table[:32])
-    return paper.timed(lambda: forecaster.predict(table), device)
+    table[:32].to_csv(folder / "first.csv", index=False)
+    table.to_csv(folder / "all.csv", index=False)
+
+    def answer(name: str) -> None:
+        predict(folder / "run", [folder / f"{name}.csv"], folder / name, device=device, precision=precision)
+
+    answer("first")
+    return paper.timed(lambda: answer("all"), device)

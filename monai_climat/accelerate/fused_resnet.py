@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from monai_climat.accelerate.onednn import FusedConvolution
+from monai_climat.accelerate.winograd import WinogradConvolution
 
 PASS_PIXELS = 8 * 256**2  # in one pass, so that a layer's output is still in the processor's cache for the next
 PLAIN_LAYERS = (nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity, nn.Sequential)
@@ -28,17 +29,21 @@ class FusedResNet:
         self.dtype = dtype
         self.stem = FusedConvolution(model.conv1, model.bn1, dtype)
         self.pool = model.maxpool
-        blocks = (*model.layer1, *model.layer2, *model.layer3, *model.layer4)
-        self.blocks = [_FusedBlock(block, dtype) for block in blocks]
+        self.early_blocks = [_FusedBlock(block, dtype) for block in (*model.layer1, *model.layer2)]
+        self.late_blocks = [_FusedBlock(block, dtype) for block in (*model.layer3, *model.layer4)]
 
     def __call__(self, image: Tensor) -> Tensor:
+        """The early layers have large outputs and take a few images at a time. The late ones have large weights."""
         image = image.to(self.dtype, memory_format=torch.channels_last)
         images_in_a_pass = max(PASS_PIXELS // image.shape[2:].numel(), 1)
-        return torch.cat([self._features(part) for part in image.split(images_in_a_pass)])
+        values = torch.cat([self._early_features(part) for part in image.split(images_in_a_pass)])
+        for block in self.late_blocks:
+            values = block(values)
+        return values
 
-    def _features(self, image: Tensor) -> Tensor:
+    def _early_features(self, image: Tensor) -> Tensor:
         values = self.pool(self.stem(image))
-        for block in self.blocks:
+        for block in self.early_blocks:
             values = block(values)
         return values
 
@@ -48,7 +53,12 @@ class _FusedBlock:
         pairs = [(block.conv1, block.bn1), (block.conv2, block.bn2)]
         if hasattr(block, "conv3"):
             pairs.append((block.conv3, block.bn3))
-        self.convolutions = [FusedConvolution(convolution, norm, dtype) for convolution, norm in pairs]
+        self.convolutions = [
+            WinogradConvolution(convolution, norm)
+            if dtype == torch.float32 and WinogradConvolution.suits(convolution)
+            else FusedConvolution(convolution, norm, dtype)
+            for convolution, norm in pairs
+        ]
         self.downsample = None
         if block.downsample:
             self.downsample = FusedConvolution(block.downsample[-2], block.downsample[-1], dtype, relu=False)

@@ -41,9 +41,8 @@ def _kernels_work(dtype: torch.dtype) -> bool:
             pairs = [
                 (fused(image.to(dtype)), convolution(image).relu()),
                 (fused(image.to(dtype), image.to(dtype, copy=True)), (convolution(image) + image).relu()),
+                (PackedLinear(linear.weight, linear.bias, 128, dtype)(image), linear(image)),
             ]
-            if dtype == torch.bfloat16:
-                pairs.append((PackedLinear(linear, 128)(image), linear(image)))
             return all(torch.allclose(fast.float(), plain, atol=0.05) for fast, plain in pairs)
         except (AttributeError, RuntimeError, TypeError):  # an operator is gone, has changed, or needs another CPU
             return False
@@ -71,22 +70,23 @@ class FusedConvolution:
 
 
 class PackedLinear:
-    """A bfloat16 linear layer for about `rows` rows a call."""
+    """A linear layer for about `rows` rows a call."""
 
-    def __init__(self, linear: nn.Linear, rows: int) -> None:
-        self.weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.bfloat16(), rows)
-        self.bias = None if linear.bias is None else linear.bias.bfloat16()
+    def __init__(self, weight: Tensor, bias: Tensor | None, rows: int, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        self.weight = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype), rows)
+        self.bias = None if bias is None else bias.to(dtype)
 
     def __call__(self, values: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise.default(values.bfloat16(), self.weight, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise.default(values.to(self.dtype), self.weight, self.bias, "none", [], "")
 
 
 def with_packed_linears(network: Network, rows: int) -> Network:
-    """A copy that can only be called, with packed linear layers and no dropout. It shares the other parameters."""
+    """A copy that can only be called, with packed bfloat16 linear layers and no dropout. It shares the rest."""
     replacements: dict[int, object] = {id(parameter): parameter for parameter in network.parameters()}
     for layer in network.modules():
         if type(layer) is nn.Linear:
-            replacements[id(layer)] = PackedLinear(layer, rows)
+            replacements[id(layer)] = PackedLinear(layer.weight, layer.bias, rows, torch.bfloat16)
         elif isinstance(layer, nn.Dropout):
             replacements[id(layer)] = lambda values: values
     return deepcopy(network, replacements)

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from monai_climat.accelerate.fused_resnet import FusedResNet, is_plain_resnet
 from monai_climat.accelerate.onednn import PackedLinear, compute_dtype, has_kernels
 
+LEAST_PRODUCTS = 50_000_000  # in a float32 linear layer's first call, for packing its weights to pay
+
 Function = Callable[[Tensor], Tensor]
 
 
@@ -16,9 +18,9 @@ Function = Callable[[Tensor], Tensor]
 def accelerated(network: nn.Module) -> Iterator[None]:
     """Predict faster on a CPU, with the same results up to rounding. No weight may change inside the block.
 
-    A plain timm ResNet runs as fused convolutions, and under bfloat16 autocast linear layers use packed weights.
-    The network's own code runs in training mode, with gradients, on a GPU, and where torch lacks the kernels.
-    Forward hooks on the layers inside a fused ResNet are not called.
+    A plain timm ResNet runs as fused convolutions, in float32 by Winograd's method, and linear layers use packed
+    weights. The network's own code runs in training mode, with gradients, on a GPU, and where torch lacks the
+    kernels. Forward hooks on the layers inside a fused ResNet are not called.
 
     Args:
         network: any module. It is left as it was when the block ends.
@@ -43,7 +45,10 @@ def _fuse(resnet: nn.Module, image: Tensor) -> Function:
 
 
 def _pack(linear: nn.Module, values: Tensor) -> Function | None:
-    return PackedLinear(linear, values.shape[:-1].numel()) if compute_dtype(values) == torch.bfloat16 else None
+    dtype = compute_dtype(values)
+    if dtype == torch.float32 and values.numel() * linear.out_features < LEAST_PRODUCTS:
+        return None
+    return PackedLinear(linear.weight, linear.bias, values.shape[:-1].numel(), dtype)
 
 
 @contextmanager

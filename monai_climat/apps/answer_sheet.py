@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from monai_climat.apps.predictor import Predictor
 from monai_climat.data.dataset import CaseDataset
@@ -33,14 +34,22 @@ def _tiles(predictor: Predictor, dataset: CaseDataset, predictions: pd.DataFrame
     sides = dataset.cohort.visits["side"].tolist()
     shape = getattr(predictor.network, "image_shape", dataset.images.shape)
     for position in np.flatnonzero(dataset.images.present).tolist():
-        image = centre_crop(dataset.images.read([position]), shape)[0]
-        height = (TILE_PIXELS * image.shape[1] / image.shape[2]) ** 0.5 if image.ndim == 3 else 128
-        picture = overlay(image, size=round(height))
+        picture = _picture(centre_crop(dataset.images.read([position]), shape)[0])
         lines = []
         for part in answers[position].split("\n"):
             lines += textwrap.wrap(part, picture.shape[1] // CHARACTER_WIDTH, max_lines=MAX_LINES, placeholder=" ...")
         name = "/".join(Path(names[position]).parts[-2:])
         yield "\n".join([f"{name} {sides[position]}".strip(), *lines[:MAX_LINES]]), picture
+
+
+def _picture(image: np.ndarray) -> np.ndarray:
+    """A cached image as a tile: a 2D one in its own proportions, and a volume as three slices."""
+    if image.ndim == 4:
+        return overlay(image, size=128)
+    channels, rows, columns = image.shape
+    scale = (TILE_PIXELS / (rows * columns)) ** 0.5
+    picture = Image.fromarray(image.transpose(1, 2, 0) if channels == 3 else image[0])
+    return np.asarray(picture.resize((round(columns * scale), round(rows * scale)), Image.Resampling.BILINEAR))
 
 
 def _forecast_answers(predictions: pd.DataFrame) -> dict[int, str]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import count, islice
 from pathlib import Path
 
@@ -57,17 +58,27 @@ def _page(tiles: Sequence[Tile], title: str, cross: bool) -> Image.Image:
     columns = min(len(tiles), max(PAGE_WIDTH // step_x, 1))
     top = LINE_HEIGHT + GAP if title else 0
     page_width = max(columns * step_x, math.ceil(font.getlength(title)) + GAP)
-    page = Image.new("RGB", (page_width, top + math.ceil(len(tiles) / columns) * step_y), "white")
-    ImageDraw.Draw(page).text((GAP // 2, GAP), title, "black", font)
+    is_grey = not cross and tiles[0][1].ndim == 2  # a grey page is written three times as fast
+    page = Image.new("L" if is_grey else "RGB", (page_width, top + math.ceil(len(tiles) / columns) * step_y), "white")
+    draw = ImageDraw.Draw(page)
+    draw.text((GAP // 2, GAP), title, "black", font)
+
+    @cache
+    def written(line: str) -> Image.Image:
+        strip = Image.new(page.mode, (width, LINE_HEIGHT), "white")
+        ImageDraw.Draw(strip).text((min(0, width - font.getlength(line)), 1), line, "black", font)
+        return strip
+
     for index, (caption, pixels) in enumerate(tiles):
-        tile = Image.new("RGB", (width, height + caption_height), "white")
-        tile.paste(Image.fromarray(pixels))
-        draw = ImageDraw.Draw(tile)
-        if cross:
-            draw.line((width // 2 - 4, height // 2, width // 2 + 4, height // 2), MARK_COLOUR)
-            draw.line((width // 2, height // 2 - 4, width // 2, height // 2 + 4), MARK_COLOUR)
-        for number, line in enumerate(caption.split("\n")):
-            draw.text((min(0, width - font.getlength(line)), height + 1 + number * LINE_HEIGHT), line, "black", font)
         row, column = divmod(index, columns)
-        page.paste(tile, (column * step_x + GAP // 2, top + row * step_y + GAP // 2))
+        x = column * step_x + GAP // 2
+        y = top + row * step_y + GAP // 2
+        page.paste(Image.fromarray(pixels), (x, y))
+        for number, line in enumerate(caption.split("\n")):
+            page.paste(written(line), (x, y + height + number * LINE_HEIGHT))
+        if cross:
+            x += width // 2
+            y += height // 2
+            draw.line((x - 4, y, x + 4, y), MARK_COLOUR)
+            draw.line((x, y - 4, x, y + 4), MARK_COLOUR)
     return page

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from monai_climat.accelerate import accelerated, fused_resnet, onednn
+from monai_climat.accelerate import accelerated, fused_resnet, onednn, winograd
 from monai_climat.accelerate.onednn import has_kernels
 from monai_climat.networks.encoders.factory import make_encoder
 
@@ -79,8 +79,42 @@ def test_the_network_s_own_code_runs_if_a_private_operator_fails(monkeypatch, op
     assert torch.equal(evaluate(encoder, precision), expected)
 
 
-def test_linear_layers_give_their_plain_results_and_are_left_as_they_were():
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.02)])
+def test_linear_layers_give_their_plain_results_and_are_left_as_they_were(monkeypatch, precision, tolerance):
+    monkeypatch.setattr("monai_climat.accelerate.prediction.LEAST_PRODUCTS", 0)
     torch.manual_seed(0)
     network = torch.nn.Sequential(torch.nn.Linear(40, 16), torch.nn.GELU(), torch.nn.Linear(16, 3, bias=False)).eval()
-    torch.testing.assert_close(evaluate(network, "bfloat16"), network(IMAGES), atol=0.02, rtol=0)
+    torch.testing.assert_close(evaluate(network, precision), network(IMAGES), atol=tolerance, rtol=0)
     assert not any("forward" in vars(layer) for layer in network)
+
+
+@pytest.mark.parametrize("shape", [(8, 8), (7, 11)])
+@pytest.mark.parametrize("has_shortcut", [False, True])
+def test_winograd_s_method_gives_the_plain_convolution(monkeypatch, shape, has_shortcut):
+    monkeypatch.setattr(winograd, "TILES_AT_ONCE", 30)
+    torch.manual_seed(0)
+    convolution = torch.nn.Conv2d(16, 24, 3, padding=1, bias=False)
+    norm = torch.nn.BatchNorm2d(24).eval()
+    norm.bias.data.normal_()
+    images = torch.randn(17, 16, *shape).contiguous(memory_format=torch.channels_last)
+    shortcut = torch.randn(17, 24, *shape) if has_shortcut else None
+    with torch.no_grad():
+        expected = (norm(convolution(images)) + (shortcut if has_shortcut else 0)).relu()
+        layer = winograd.WinogradConvolution(convolution, norm)
+        torch.testing.assert_close(layer(images, shortcut), expected, atol=1e-4, rtol=0)
+    assert layer.products
+
+
+def test_a_wide_resnet_mixes_both_methods_as_the_batch_changes():
+    torch.manual_seed(0)
+    encoder = make_encoder("resnet18", pretrained=False, layers=(1, 2, 1, 1), channels=(64, 128, 128, 128)).eval()
+    for norm in encoder.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.weight.data.fill_(1)
+    images = torch.rand(16, 1, 64, 64)
+    expected = encoder(images)
+    with torch.no_grad(), accelerated(encoder):
+        for count in (1, 16, 2):
+            torch.testing.assert_close(
+                encoder(images[:count]), expected[:count], atol=1e-4 * expected.max().item(), rtol=0
+            )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple, Self
 
@@ -126,23 +127,30 @@ class ImageProfile:
 
 def _describe(image: np.ndarray) -> _Description:
     image = np.asarray(image)
-    values = image.astype(np.float32) / (255 if image.dtype == np.uint8 else 1)
+    values = image / np.float32(255) if image.dtype == np.uint8 else image.astype(np.float32)
     shape = np.array(image.shape[1:])
     cell_side = shape.prod() ** (1 / len(shape)) / CELLS[len(shape)]
     cells = np.maximum(np.rint(shape / cell_side), 2).astype(int)
     small = _pool(values, cells * 8)
-    texture = _texture(values.mean(axis=0, keepdims=True), cells) if len(shape) == 2 else np.zeros(0)
+    texture = _texture(values, cells) if len(shape) == 2 else np.zeros(0)
     return _Description(_edge_map(small, cells), texture, float(np.ptp(small, axis=0).mean()))
 
 
 def _pool(values: np.ndarray, shape: np.ndarray) -> np.ndarray:
     """Block means over every axis but the first. An axis that is too short is repeated."""
     for axis, side in enumerate(shape.tolist(), start=1):
-        bounds = np.arange(side + 1) * values.shape[axis] // side
-        counts = np.maximum(np.diff(bounds), 1).astype(np.float32)
-        sums = np.add.reduceat(values, bounds[:-1], axis=axis)
-        values = sums / np.expand_dims(counts, tuple(range(1, values.ndim - axis)))
+        if values.shape[axis] != side:
+            values = (values.swapaxes(axis, -1) @ _block_weights(values.shape[axis], side)).swapaxes(axis, -1)
     return values
+
+
+@lru_cache(maxsize=64)
+def _block_weights(length: int, blocks: int) -> np.ndarray:
+    """The matrix [length, blocks] that averages each block."""
+    bounds = np.arange(blocks + 1) * length // blocks
+    counts = np.maximum(np.diff(bounds), 1)
+    offsets = np.arange(length)[:, None] - bounds[:-1]
+    return (((offsets >= 0) & (offsets < counts)) / counts).astype(np.float32)
 
 
 def _edge_map(small: np.ndarray, cells: np.ndarray) -> np.ndarray:
@@ -157,24 +165,30 @@ def _edge_map(small: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 def _directions(grey: np.ndarray) -> np.ndarray:
     """Gradients of about unit length where there is an edge, and shorter where it is faint."""
-    gradient = np.array(np.gradient(grey.round(5)))
+    gradient = np.array(np.gradient(grey)).round(5)  # so that a blank has none
     energy = (gradient**2).sum(axis=0)
-    return gradient / np.sqrt(energy + 0.3 * np.median(energy) + 1e-6)
+    return gradient / np.sqrt(energy + 0.3 * _median(energy) + 1e-6)
 
 
-def _texture(grey: np.ndarray, cells: np.ndarray) -> np.ndarray:
+def _texture(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
     """The logarithm of the median second difference, down and across at each scale, relative to the image's contrast.
 
     Black and perfectly even areas, such as padding, do not count.
     """
+    grey = _pool(values, cells * TEXTURE_SCALES[0]).mean(axis=0, keepdims=True)
     contrast = grey[grey > 0].std() if grey.any() else 0
     details = []
     for scale in TEXTURE_SCALES:
         grey = _pool(grey, cells * scale)
         for axis in (1, 2):
             differences = np.abs(np.diff(grey, 2, axis=axis))
-            details.append(np.median(differences[differences > 0]) if differences.any() else 0)
+            details.append(_median(differences[differences > 1e-6]))
     return np.log(np.array(details) / (contrast + 1e-6) + 0.003)
+
+
+def _median(values: np.ndarray) -> float:
+    """The upper median, or 0 of nothing. On small arrays it takes a fraction of the time of `np.median`."""
+    return float(np.partition(values.ravel(), values.size // 2)[values.size // 2]) if values.size else 0.0
 
 
 def _distance(one: np.ndarray, other: np.ndarray) -> float:
