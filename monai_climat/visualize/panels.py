@@ -8,6 +8,7 @@ import pandas as pd
 
 from monai_climat.metrics.forecast.curves import calibration_curve, confusion_matrix, decision_curve, reliability_curve
 from monai_climat.metrics.forecast.entries import Block
+from monai_climat.metrics.forecast.follow_up import FollowUp
 from monai_climat.metrics.forecast.labelled_rows import Forecasts, table_parts
 from monai_climat.metrics.forecast.outcomes import Outcomes
 from monai_climat.metrics.forecast.risks import Risks, final_state_risks, progression_risks
@@ -66,6 +67,7 @@ class Panel:
     visits: dict[str, int]
     cells: dict[float, Forecasts]
     events: list[Event]
+    lacks_last_contact: bool
 
     @cached_property
     def reliability(self) -> dict[float, pd.DataFrame]:
@@ -91,7 +93,8 @@ def make_panels(metrics: ForecastScores, predictions: pd.DataFrame) -> list[Pane
             events = [Event(state, risks, event_entries(scores, state)) for state, risks in by_state if risks]
             visits = {f"{horizon:g}": count for horizon, count in rows.groupby("horizon").size().items()}
             cells = forecasts.by_horizon()
-            panels.append(Panel(target, mode, index == 0, outcomes.classes, scores, visits, cells, events))
+            no_contact = bool(outcomes.final_states) and FollowUp.from_table(rows).lacks_last_contact
+            panels.append(Panel(target, mode, index == 0, outcomes.classes, scores, visits, cells, events, no_contact))
     return panels
 
 

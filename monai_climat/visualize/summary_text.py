@@ -12,6 +12,11 @@ from monai_climat.metrics.resampling import FEWEST_EVENTS, Estimate, ratio
 from monai_climat.metrics.wording import BASELINE_NAMES, horizon_name, listed, percent
 from monai_climat.visualize.panels import Event, Panel
 
+NO_LAST_CONTACT = (
+    "In this table, follow-up ends at the last graded visit unless a final state was reached. If people were watched "
+    "for longer than that, the observed risks are too high, as are those of a model trained on such a table. Add a row "
+    "for each person's last contact."
+)
 FLAGGED_SHARE = 0.2
 NOTABLE_GAP = 0.05  # a smaller gap between stated confidence and accuracy is not called an error
 
@@ -21,6 +26,8 @@ def opening_sentences(panel: Panel) -> dict[str, list[str]]:
     horizon = max(averaged_horizons(list(panel.cells)), key=lambda years: len(panel.cells[years].person))
     cell = panel.cells[horizon]
     calibration = [_confidence_sentence(cell, horizon), *(_calibration_sentence(event) for event in panel.events)]
+    if panel.lacks_last_contact:
+        calibration.append(NO_LAST_CONTACT)
     missed = [_missed_grade_sentence(cell, panel.classes, horizon)]
     missed += [_missed_event_sentence(event) for event in panel.events if event.has_enough(event.main_horizon)]
     return {"Are its probabilities right?": calibration, "What does it miss?": missed}

@@ -73,6 +73,15 @@ def test_the_page_says_in_words_that_risks_are_wrong(tmp_path, predictions, fact
     assert f"so the risks are {judgement}" in sentence and f"At 1 year the risks are {judgement}" in sentence
 
 
+def test_the_page_says_when_no_survivor_has_a_last_contact(tmp_path, folder, predictions):
+    to_last_visit = predictions.groupby("subject")["time"].transform("max") - predictions["time"]
+    cut_short = predictions.assign(
+        follow_up=predictions["follow_up"].where(predictions["outcome"].notna(), to_last_visit)
+    )
+    assert "last contact" in summarise(tmp_path, cut_short)
+    assert "last contact" not in (folder / "summary.html").read_text(encoding="utf-8")
+
+
 def test_a_handful_of_events_is_not_judged(tmp_path):
     page = summarise(tmp_path, true_predictions(8, RATES, horizons=(1, 3)))
     assert "cannot be judged" in page and "It put the risk" not in page and "would miss" not in page

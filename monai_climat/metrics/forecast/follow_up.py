@@ -52,6 +52,13 @@ class FollowUp:
         """Whether it is known that a final state had, or had not, been reached by the horizon."""
         return self.ended | (self.years >= self.horizon.round(DECIMALS))
 
+    @property
+    def lacks_last_contact(self) -> bool:
+        """Whether the follow-up of every survivor ends at a graded visit, so that no later contact is recorded."""
+        survivors = ~self.ended & (self.grade >= 0)
+        after_last_grade = pd.Series(self.years[survivors]).groupby(self.series[survivors]).min()
+        return bool(survivors.any() and (after_last_grade == 0).all())
+
     def weights(self, labelled: np.ndarray) -> np.ndarray:
         """The censoring weight of each row at its own horizon; 0 where it is not labelled."""
         weights = np.zeros(len(labelled))
