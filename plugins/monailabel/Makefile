@@ -14,5 +14,5 @@ $(EXTRAS)/ready: .venv/developing plugins/monailabel/pyproject.toml plugins/mona
 	echo "import site; site.addsitedir('$$(.venv/bin/python $(SITE))')" > "$$($(EXTRAS)/bin/python $(SITE))/borrowed.pth"
 	$(EXTRAS)/bin/python -m monai_climat install-label
 	$(EXTRAS)/bin/python -m pip install --quiet --no-warn-conflicts onnx onnxruntime onnxscript \
-		mlflow-skinny sqlalchemy alembic tensorboard playwright transformers "legacy-cgi; python_version >= '3.13'"
+		mlflow-skinny sqlalchemy alembic tensorboard playwright transformers
 	touch $@

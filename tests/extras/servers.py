@@ -13,9 +13,12 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
+from monai_climat.apps.demos.knees import draw_knee
 from tests.platform.trained import RUNS, made_up_table, table_of, trained
 
 requests = pytest.importorskip("requests")
@@ -69,9 +72,27 @@ def make_studies(folder, *, people):
     shutil.copy(scan, folder / f"brain{''.join(scan.suffixes)}")
 
 
-def start(folder, names, **environment):
+def app_over(studies, *names):
+    """The app in this process, as a second server on the folder or the process that fine-tunes would have it."""
+    from monai_climat_label.app import ClimatApp
+
+    scratch = tempfile.mkdtemp(prefix="scratch-", dir=studies.parent)
+    conf = {"bundles": [trained(name) for name in names], "cohort": None, "output_dir": str(studies / "monai_label")}
+    return ClimatApp("", str(studies), conf | {"uploads": scratch, "device": "cpu", "precision": "auto"})
+
+
+def film_of_both_knees(path):
+    rng = np.random.default_rng(0)
+    film = np.zeros((200, 440), np.float32)
+    film[20:180, 40:200] = draw_knee(1, "R", rng, size=160)
+    film[20:180, 240:400] = draw_knee(1, "L", rng, size=160)
+    Image.fromarray((film * 255).astype(np.uint8)).save(path)
+    return path
+
+
+def start(folder, names, port=0, **environment):
     bundles = [str(trained(name)) for name in names]
-    command = [sys.executable, "-m", "monai_climat", "serve", *bundles, "--studies", "studies", "--port", "0"]
+    command = [sys.executable, "-m", "monai_climat", "serve", *bundles, "--studies", "studies", "--port", str(port)]
     (folder / "tmp").mkdir(exist_ok=True)
     environment = os.environ | {"TMPDIR": str(folder / "tmp")} | environment
     with (folder / "log.txt").open("w") as log:

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from filelock import FileLock
 
 import monai_climat
-from tests.extras.servers import infer, make_studies, start
+from tests.extras.servers import app_over, infer, make_studies, start
 from tests.extras.test_server_answers import chances
 from tests.platform.trained import made_up_table, table_of, trained
 
 tuning = pytest.importorskip("monai_climat_label.tuning")
-ClimatApp = pytest.importorskip("monai_climat_label.app").ClimatApp
 PASSWORD = "a password for this test"
 
 
@@ -35,17 +35,12 @@ def signed_in(server):
     return client
 
 
-def app_over(studies, name):
-    conf = {"bundles": [trained(name)], "cohort": None, "output_dir": str(studies / "monai_label")}
-    return ClimatApp("", str(studies), conf | {"uploads": str(studies.parent), "device": "cpu", "precision": "auto"})
-
-
 def contents(folder):
     return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 def test_a_password_guards_everything(server):
-    for path in ("/", "/info/", "/page/studies", "/datastore/image?image=brain", "/auth/token/valid"):
+    for path in ("/", "/info/", "/page/worklist", "/datastore/image?image=brain", "/auth/token/valid"):
         assert server.request("GET", path).status_code == 401
         assert server.request("GET", path, auth=("me", PASSWORD)).status_code == 200
     assert server.request("GET", "/info/", auth=("me", "wrong")).status_code == 401
@@ -53,6 +48,30 @@ def test_a_password_guards_everything(server):
     assert server.request("POST", "/auth/token", data={"password": "wrong"}).status_code == 401
     assert server.client().auth_enabled()
     assert signed_in(server).auth_valid_token()
+
+
+def test_slicer_fetches_the_study_that_it_was_offered_without_a_token_and_no_other(server):
+    def fetch(id):
+        return server.request("GET", "/datastore/image", params={"image": id})
+
+    assert fetch("chests/0.png").status_code == 401
+    offered = server.request("POST", "/activelearning/first", json={}, auth=("me", PASSWORD)).json()
+    assert fetch(offered["id"]).status_code == 401  # a browser needs no such help
+    sample = signed_in(server).next_sample("first", {})
+    assert fetch("chests/0.png").status_code == 401
+    assert server.request("GET", "/datastore/image/info", params={"image": sample["id"]}).status_code == 401
+    assert fetch(sample["id"]).content == (server.studies / sample["id"]).read_bytes()
+    assert fetch(sample["id"]).status_code == 401
+
+
+def test_a_fine_tuning_that_was_killed_is_not_shown_as_running(tmp_path):
+    (tmp_path / "studies").mkdir()
+    task = app_over(tmp_path / "studies", "trajectory").fine_tunings["trajectory"]
+    (tmp_path / "history.csv").write_text("stage,epoch\nfold1,1\nfold1,2\n")
+    task._report("Training.", run=str(tmp_path), epochs=8)
+    with FileLock(task.lock_file):
+        assert (task.stats()["running"], task.stats()["progress"]) == (True, 0.25)
+    assert (task.stats()["running"], "stopped" in task.stats()["message"]) == (False, True)
 
 
 def test_a_better_model_takes_over_and_a_worse_one_never_does(server, monkeypatch):
@@ -65,14 +84,20 @@ def test_a_better_model_takes_over_and_a_worse_one_never_does(server, monkeypatc
     before = infer(client, "trajectory", "-", dict(case))
 
     client.train_start("trajectory", {"max_epochs": 25, "learning_rate": 0.01})
+    stages = []
     while (task := signed_in(server).train_status())["status"] in ("SUBMITTED", "RUNNING"):
-        time.sleep(1)
+        stages.append(client.info()["train_stats"]["trajectory"])
+        time.sleep(0.5)
+    assert (stages[0]["running"], stages[0]["message"]) == (True, "Starting.")
+    assert any(stage["running"] and "Training on the labels" in stage["message"] for stage in stages)
     stats = client.info()["train_stats"]["trajectory"]
     assert (task["status"], stats["replaced"]) == ("DONE", True), stats
     after = infer(client, "trajectory", "-", dict(case))
     tuned = monai_climat.load(Path(stats["run"], "bundle"))
     np.testing.assert_allclose(chances(after["predictions"]), chances(tuned.predict(case)), atol=1e-6)
     assert after["predictions"][0]["p_4"] > before["predictions"][0]["p_4"] + 0.2
+    assert (before["model"]["fine_tuned"], after["model"]["fine_tuned"]) == (False, True)
+    assert before["model"]["version"] != after["model"]["version"]
     assert contents(trained("trajectory")) == given
     table = pd.read_csv(stats["run"] + ".csv")
     assert table.groupby("subject")["split"].nunique().eq(1).all()
@@ -82,7 +107,7 @@ def test_a_better_model_takes_over_and_a_worse_one_never_does(server, monkeypatc
     monkeypatch.setattr(
         tuning.FineTuning, "_train", lambda _, run, __: shutil.copytree(trained("trajectory"), run / "bundle")
     )
-    result = app.task("train", "trajectory")({}, app.datastore())
+    result = app.fine_tunings["trajectory"]({}, app.datastore())
     assert not result["replaced"]
     assert (result["current_loss"], result["candidate_loss"]) == (stats["candidate_loss"], stats["current_loss"])
     assert app.models[0].bundle == tuned.bundle
@@ -104,15 +129,19 @@ def test_corrected_reports_are_trained_on(server):
 def grade(app, ids, label):
     for id in ids:
         app.datastore().save_label(id, "mask.nii.gz", "final", label)
-    return app.task("train", "knee_oa")({"max_epochs": 1}, app.datastore())
+    return app.fine_tunings["knee_oa"]({"max_epochs": 1}, app.datastore())
 
 
-def test_an_ensemble_is_fine_tuned_on_single_images(tmp_path):
+def test_an_ensemble_is_fine_tuned_on_single_images_and_never_on_a_chest(tmp_path):
     (tmp_path / "studies").mkdir()
     for image in sorted(made_up_table("knees", 16, seed=1).parent.glob("images/*_L_0.png"))[:8]:
         shutil.copy(image, tmp_path / "studies")
+    chests = made_up_table("chests", 12, seed=1)
+    shutil.copy(chests.parent / pd.read_csv(chests)["image"][0], tmp_path / "studies/chest.png")
     app = app_over(tmp_path / "studies", "knee_oa")
     result = grade(app, app.datastore().list_images(), {"kl": 2, "side": "left"})
+    assert [item["id"] for item in result["left_out"]] == ["chest.png"]
+    assert len(pd.read_csv(result["run"] + ".csv")) == 8
     assert result["held_out_people"] == 2
     assert len(monai_climat.load(result["run"]).members) == 2
 
@@ -120,10 +149,18 @@ def test_an_ensemble_is_fine_tuned_on_single_images(tmp_path):
 def test_spoiling_horizons_that_todays_grades_cannot_judge_is_noticed(tmp_path):
     (model,) = app_over(tmp_path, "trajectory").models
     rows = [{"subject": str(age), "time": 0, "kl": 2, "injury": 0, "age": age, "sex": "F"} for age in (55, 65)]
-    _, samples = model.prepare(model.table(rows))
+    samples = model.table(rows)
     candidate = model.load(model.bundle)
     assert model.compare(candidate, samples)[1] == ""
-    candidate.network.temperature[:, :, 1:] = 100
+    honest = candidate.forecast
+
+    def spoilt(dataset):
+        table = honest(dataset)
+        is_later_grade = (table["horizon"] > 0) & (table["target"] == "kl")
+        table.loc[is_later_grade, ["p_0", "p_1", "p_2", "p_3", "p_4"]] = [1.0, 0, 0, 0, 0]
+        return table
+
+    candidate.forecast = spoilt
     losses, objection = model.compare(candidate, samples)
     assert losses["current"].equals(losses["candidate"])
     assert "no held-out grade can judge" in objection
@@ -133,7 +170,7 @@ def test_people_whom_the_model_knows_never_judge_it(tmp_path):
     shutil.copytree(table_of("knee_oa").parent, tmp_path / "studies")
     split = pd.read_csv(trained("knee_oa").parent / "split.csv").query("split != 'test'")
     app = app_over(tmp_path / "studies", "knee_oa")
-    ids = {study.values["subject"]: id for id, study in app.datastore().studies.items()}
+    ids = {study.person: id for id, study in app.datastore().catalogue.studies.items()}
     result = grade(app, [ids[subject] for subject in split["subject"]], {"kl": 2})
     assert not result["replaced"]
     assert "too few labelled people are new" in result["message"]

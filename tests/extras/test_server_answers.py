@@ -60,6 +60,15 @@ def test_a_listed_visit_gets_the_forecast_that_the_table_gets(server, name):
     np.testing.assert_allclose(chances(answer["predictions"]), chances(expected), atol=1e-5)
 
 
+def test_any_horizon_up_to_the_longest_is_answered(server):
+    case = {"kl": 2, "age": 61, "sex": "F"}
+    expected = monai_climat.load(trained("trajectory")).predict(case, horizons=[0.25, 0.5])
+    for horizons in ([0.5, 0.25], "0.25, 0.5"):
+        answer = infer(server.client(), "trajectory", "-", case | {"horizons": horizons})
+        assert {0.25, 0.5} <= {row["horizon"] for row in answer["predictions"]}
+        np.testing.assert_allclose(chances(answer["predictions"]), chances(expected), atol=1e-6)
+
+
 def test_an_upload_and_a_session_get_the_forecast_of_that_case(server):
     client, image = server.client(), str(server.studies / later_visit(server)["image"])
     expected = chances(monai_climat.load(trained("knee_oa")).predict(KNEE | {"image": image}))

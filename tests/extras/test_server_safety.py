@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import re
 import shutil
 
 import pytest
@@ -54,6 +55,7 @@ def test_nothing_outside_the_folder_is_read(server, knee):
     for image in (str(outside), "../outside.png", "link.png", "link"):
         assert infer(server, image, KNEE).status_code == 403
         assert server.request("GET", "/datastore/image", params={"image": image}).status_code == 403
+        assert server.request("GET", "/page/picture", params={"id": image}).status_code == 403
     (server.studies / "link.png").unlink()
     assert infer(server, "-", KNEE | {"image": str(outside)}).status_code == 403
     assert server.request("GET", "/datastore/image?image=visits.csv").status_code == 404
@@ -95,6 +97,8 @@ def test_an_upload_over_the_limit_is_refused_before_it_is_read(server):
         (KNEE | {"kl": 7}, "does not know this grade"),
         (KNEE | {"side": "both"}, "side"),
         (KNEE | {"horizon": 9}, "no horizon '9'"),
+        (KNEE | {"horizons": [9]}, "cannot answer for"),
+        (KNEE | {"horizons": "soon"}, "must be years"),
         ({name: value for name, value in KNEE.items() if name != "bmi"}, "needs bmi"),
         ("{age", "not valid JSON"),
         ('{"age": NaN}', "write null"),
@@ -119,6 +123,12 @@ def test_bad_values_get_a_422_that_names_the_cause(server, knee, params, cause):
         ("POST", "/infer/chest_report?image=chests/0&output=image", {}, 422, "no output"),
         ("POST", "/activelearning/best", {"json": {}}, 404, "uncertainty"),
         ("POST", "/activelearning/uncertainty", {"json": {"model": "x"}}, 422, "Unknown model"),
+        ("PUT", "/datastore/label?image=chests/2", {"files": {"label": ("a.txt", "Unchanged.")}}, 422, "comparison"),
+        ("PUT", "/datastore/label?image=chests/2", {"files": {"label": ("a.json", "{}")}}, 422, "has no kl"),
+        ("PUT", "/datastore/image/info?image=chests/2", {"data": {"info": '{"bmi": -5}'}}, 422, "negative"),
+        ("GET", "/page/__init__.py", {}, 404, "no such file"),
+        ("GET", "/page/picture?id=../log.txt", {}, 403, "outside"),
+        ("GET", "/corrections/table.csv?model=alzheimer", {}, 422, "nothing to download"),
         ("POST", "/train/alzheimer", {"json": {}}, 422, "needs labels for 8 people"),
         ("POST", "/train/alzheimer", {"json": {"max_epoch": 1}}, 422, "Did you mean 'max_epochs'"),
         ("POST", "/train/alzheimer", {"json": {"max_epochs": 0}}, 422, "max_epochs"),
@@ -138,12 +148,15 @@ def test_bad_values_get_a_422_that_names_the_cause(server, knee, params, cause):
 def test_bad_requests_get_a_4xx_that_names_the_cause(server, method, path, options, status, cause):
     response = server.request(method, path, **options)
     assert (response.status_code, cause in response.text) == (status, True), response.text
+    assert str(server.folder) not in response.text
 
 
 def test_values_and_ids_reach_the_client_and_never_the_log(server, knee):
     unusual, wrong = infer(server, str(knee), KNEE | {"age": 123.25}), infer(server, str(knee), KNEE | {"bmi": "7x7"})
     assert "123.25" in unusual.json()["warnings"][0]
     assert "7x7" in wrong.text
+    for text in (unusual.json()["warnings"][0], wrong.text):
+        assert not re.search(r"row \d|--classes|the input", text)
     label = {"label": ("a.txt", "A quokka-shaped opacity is in the left lung.")}
     assert server.request("PUT", "/datastore/label?image=chests/1", files=label).status_code == 200
     server.request("GET", "/info/")

@@ -1,224 +1,208 @@
 """MONAI Label's datastore over a studies folder. It reads nothing outside it, and never changes a file in it."""
 
-import filecmp
 import json
-import os
-import shutil
-import time
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
 from fastapi import HTTPException
 from monailabel.interfaces.datastore import Datastore
 
-from monai_climat.apps.run_folder import digest
-from monai_climat.data.cohort.identifiers import SIDES
-from monai_climat.data.images.files import file_kind, probe_image
 from monai_climat.errors import UserError
-from monai_climat.files import atomic, read_json, write_json
-from monai_climat_label.labels import checked_label, read_label_file
-from monai_climat_label.model import Model
-from monai_climat_label.studies import SUFFIXES, Study, Values, find_studies, find_table, inside
+from monai_climat_label import uploads
+from monai_climat_label.cases import Cases
+from monai_climat_label.catalogue import Catalogue
+from monai_climat_label.history import LabelStore
+from monai_climat_label.labels import is_mask, read_label_file, read_segment_names
+from monai_climat_label.masks import viewer_file, write_as_nifti
+from monai_climat_label.model import Model, chosen_models
+from monai_climat_label.studies import Study, image_study
+from monai_climat_label.submissions import Sender, Submissions
+from monai_climat_label.values import Json, entered, fingerprint, without_nulls
 
 FINAL = "final"
-MAX_NAME_BYTES = 200
-SCANNING_SHARE = 0.05  # of the time, at most, goes on looking for new files
-
-
-def entered(values: Values) -> Values:
-    """The cells among a client's parameters. "" is a field left alone; null says that the value is not known."""
-    cells = {name.strip().lower(): cell for name, cell in values.items() if cell != ""}
-    if cells.get("side") is not None:
-        side = str(cells["side"]).strip()
-        cells["side"] = next((name for name, words in SIDES.items() if side.lower() in words), side)
-    return cells
+MASK = "mask"
 
 
 class StudyStore(Datastore):
-    """Keeps a JSON record for each study in `output_dir/labels`: its `info`, and every label ever `submitted`."""
+    """The studies of a folder and their labels. The methods without a docstring are MONAI Label's interface.
 
-    def __init__(self, folder: Path, table: Path | None, output_dir: Path, models: Sequence[Model]) -> None:
-        self.folder, self.table, self.output_dir, self.models = folder, table, output_dir, models
-        records = (read_json(file) for file in sorted((output_dir / "labels").glob("[!.]*.json")))
-        self.records: dict[str, Values] = {record["id"]: record for record in records}
-        self.studies: dict[str, Study] = {}
-        self.next_scan = 0.0
-        self.refresh()
+    Args:
+        folder: the resolved studies folder.
+        table: the cohort table; by default the one in the folder, if any.
+        output_dir: where the labels are kept, under `labels`.
+        models: the models that are served, which say what a label is.
+        scratch: a private temporary folder.
+    """
 
-    def refresh(self) -> None:
-        started = time.monotonic()
-        self.studies = find_studies(self.folder, self.table or find_table(self.folder), skip=self.output_dir)
-        self.next_scan = started + (time.monotonic() - started) / SCANNING_SHARE
+    def __init__(
+        self, folder: Path, table: Path | None, output_dir: Path, models: Sequence[Model], scratch: Path
+    ) -> None:
+        self.models = models
+        self.scratch = scratch
+        self.catalogue = Catalogue(folder, table, skip=output_dir)
+        self.labels = LabelStore(output_dir / "labels")
+        self.cases = Cases(self.catalogue, self.labels, [target for model in models for target in model.targets])
+        self.submissions = Submissions(self.cases, models)
 
     def study(self, id: str) -> Study:
         """The study with this id, with this path, or whose file has this name without its suffix."""
-        if id not in self.studies:
-            if "\0" in id or not inside(self.folder / id, self.folder):
-                raise HTTPException(403, "That path is outside the studies folder. Upload the image instead.")
-            id = Path(os.path.relpath(self.folder / id, self.folder)).as_posix()
-            if not (found := self._named(id)):
-                self.refresh()
-                found = self._named(id)
-            if len(found) != 1:
-                choices = f"could mean {' or '.join(found)}" if found else "is not in the studies folder"
-                raise HTTPException(422 if found else 404, f"The study '{id}' {choices}.")
-            id = found[0]
-        self.require_inside(self.studies[id])
-        return self.studies[id]
+        return self.catalogue.study(id)
 
-    def _named(self, id: str) -> list[str]:
-        if id in self.studies:
-            return [id]
-        return [other for other in self.studies if other.startswith(id) and other[len(id) :].lower() in SUFFIXES]
-
-    def require_inside(self, study: Study) -> None:
-        files = [study.image, study.image.replace(".hdr", ".img")]
-        files += map(str, Path(study.image).iterdir()) if os.path.isdir(study.image) else []
-        if study.image and not all(inside(file, self.folder) for file in files):
-            raise HTTPException(403, f"The image of '{study.id}' is outside the studies folder. Copy it there.")
-
-    def submitted(self, study: Study) -> dict[str, Values]:
-        """The labels so far for each side, later ones over earlier ones. A film of both knees has two."""
-        sides: dict[str, Values] = {}
-        for label in self.records.get(study.id, {}).get("submitted", []):
-            sides.setdefault(label.get("side") or study.values.get("side") or "", {}).update(label)
-        return sides
-
-    def values(self, study: Study, given: Values | None = None) -> Values:
-        """The table's row, under what came with the upload, under the submitted label, under what is `given` now."""
-        known, given = study.values | self.records.get(study.id, {}).get("info", {}), given or {}
-        labels = self.submitted(study)
-        side = (known | given).get("side") or (next(iter(labels)) if len(labels) == 1 else "")
-        return known | labels.get(side, {}) | given
-
-    def visits(self, study: Study, given: Values | None = None) -> list[Values]:
-        """The values of the person's visits up to this one. Only this one's image is read, so all carry that."""
-        now = self.values(study, given)
-        earlier = study.track[: study.track.index(study)] if study.track else []
-        shared = {"image": study.image, "subject": now.get("subject") or study.id, "side": now.get("side")}
-        visits = [*((visit, self.values(visit)) for visit in earlier), (study, now)]
-        return [values | shared | {"time": visit.values.get("time", 0)} for visit, values in visits]
-
-    def _update(self, id: str, **parts: Any) -> None:
-        record = {"id": id, "info": {}, "submitted": []} | self.records.get(id, {}) | parts
-        write_json(self._record_file(id), record)
-        self.records[id] = record
-
-    def _record_file(self, id: str) -> Path:
-        return self.output_dir / "labels" / f"{digest(id)[:32]}.json"
-
-    # The rest is MONAI Label's interface.
-
-    def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: Values) -> str:
+    def save_label(self, image_id: str, label_filename: str, label_tag: str, label_info: Json) -> str:
         if label_tag != FINAL:
             raise UserError(f"Labels are kept under the tag '{FINAL}' only.")
         study = self.study(image_id)
-        label = entered(label_info | read_label_file(Path(label_filename)))
-        label = checked_label(label, self.values(study, label) | {"image": study.image}, self.models)
-        earlier = self.records.get(study.id, {}).get("submitted", [])
-        self._update(study.id, submitted=[*earlier, label | {"submitted_at": time.time()}])
+        file = Path(label_filename)
+        segments = read_segment_names(label_info.get("label_info"), self.submissions.columns)
+        params = segments | label_info | read_label_file(file)
+        has_label = bool(without_nulls(entered(params, self.cases.targets)))
+        is_from_a_viewer = is_mask(file) and "label_info" in label_info
+        if is_mask(file) and not has_label and not is_from_a_viewer:
+            raise UserError(
+                f"The label has no {' or '.join(dict.fromkeys(self.cases.targets))}. Masks are not trained on: send "
+                "the values as a .json file, or a report as a .txt file."
+            )
+        if has_label or not is_from_a_viewer:
+            self.submissions.save_label(study, params)
+        if is_from_a_viewer:
+            self.submissions.save_mask(study, file, params)
         return study.id
 
-    def add_image(self, image_id: str, image_filename: str, image_info: Values) -> str:
+    def remove_label(self, label_id: str, label_tag: str) -> None:
+        if label_tag == FINAL:
+            self.submissions.withdraw(self.study(label_id), Sender(), self.cases.targets)
+
+    def add_image(self, image_id: str, image_filename: str, image_info: Json) -> str:
         upload = Path(image_filename)
-        try:
-            probe_image(upload)
-        except UserError as error:
-            raise UserError(str(error).replace(image_filename, image_id)) from None
-        fallback = ".dcm" if file_kind(upload) == "dicom" else ".png"  # pictures are read by their content
-        suffix = next((suffix for suffix in SUFFIXES if upload.name.lower().endswith(suffix)), fallback)
-        name = image_id if image_id.lower().endswith(suffix) else image_id + suffix
-        if name[0] == "." or set(name) & set("/\\:") or not name.isprintable() or len(name.encode()) > MAX_NAME_BYTES:
-            raise UserError("An upload's name must be a short file name, with no folder and no dot at its start.")
-        target = self.folder / name
-        if not os.path.lexists(target):
-            with atomic(target) as partial:
-                shutil.copyfile(upload, partial)
-        elif not (inside(target, self.folder) and target.is_file() and filecmp.cmp(upload, target, shallow=False)):
-            raise HTTPException(409, f"Another image is already named '{name}'. Upload this one under a new name.")
-        self.update_image_info(name, image_info)
-        return name
+        target = uploads.place_for(upload, image_id, self.catalogue.folder)
+        info = self.submissions.checked_values(image_info)
+        if not target.exists():
+            uploads.require_readable(upload)
+            if image_info.get("keep_refused") is not True:
+                models = chosen_models(self.models, image_info)
+                uploads.require_answerable(upload, str(info.get("side") or ""), models)
+            uploads.copy_upload(upload, target)
+            self.catalogue.add(image_study(target, self.catalogue.folder))
+        study = self.study(target.name)
+        if info:
+            with self.labels.editing(study.id) as record:
+                self.labels.write(replace(record, info=record.info | info))
+        return study.id
 
-    def update_image_info(self, image_id: str, info: Values) -> None:
-        id = self.study(image_id).id
-        cells = {name: cell for name, cell in entered(info).items() if name not in ("user", "client_id", "strategy")}
-        if cells:
-            self._update(id, info=self.records.get(id, {}).get("info", {}) | cells)
+    def update_image_info(self, image_id: str, info: Json) -> None:
+        self.submissions.save_values(self.study(image_id), info)
 
-    def get_image_info(self, image_id: str) -> Values:
+    def get_image_info(self, image_id: str) -> Json:
         study = self.study(image_id)
-        name = Path(study.image).name or study.id
-        return {"name": name, "path": study.image, "values": self.values(study), "listed": bool(study.values)}
+        values = self.cases.values(study, self.cases.usual_side(study))
+        del values["image"]
+        values["subject"] = self.cases.person(study) or None
+        file = viewer_file(study.image) if study.image else None
+        converted_name = f"{Path(study.image).name}.nii.gz" if study.image else study.id
+        return {
+            "name": file.name if file else converted_name,
+            "path": str(file or ""),  # 3D Slicer opens this if it exists on its own machine, and otherwise downloads
+            "values": values,
+            "listed": bool(study.row),
+            "revision": self.labels.record(study.id).revision,
+        }
 
     def get_image_uri(self, image_id: str) -> str:
-        return self.study(image_id).image
+        """The study's file. A DICOM series or an Analyze pair is converted, since a viewer downloads one file."""
+        image = self.study(image_id).image
+        if not image:
+            return ""
+        if file := viewer_file(image):
+            return str(file)
+        converted = self.scratch / f"{fingerprint(image)[:12]}.nii.gz"
+        write_as_nifti(converted, image)
+        return str(converted)
 
-    def get_image(self, image_id: str, params: Any = None) -> bytes:
+    def get_image(self, image_id: str, params: Json | None = None) -> bytes:
         return Path(self.get_image_uri(image_id)).read_bytes()
 
     def list_images(self) -> list[str]:
-        if time.monotonic() > self.next_scan:
-            self.refresh()
-        return list(self.studies)
+        return list(self.catalogue.current())
 
-    def _labelled(self, id: str) -> bool:
-        return id in self.studies and bool(self.records.get(id, {}).get("submitted"))
+    def get_labeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
+        return sorted(self.cases.labelled_ids())
 
-    def get_labeled_images(self, label_tag: Any = None, labels: Any = None) -> list[str]:
-        return [id for id in self.records if self._labelled(id)]
-
-    def get_unlabeled_images(self, label_tag: Any = None, labels: Any = None) -> list[str]:
-        return [id for id in self.list_images() if not self._labelled(id)]
+    def get_unlabeled_images(self, label_tag: str | None = None, labels: list[str] | None = None) -> list[str]:
+        """The studies without a label. Rows without an image count only if a model needs none."""
+        studies = self.catalogue.current()
+        labelled = self.cases.labelled_ids()
+        need_images = all(model.uses_images for model in self.models)
+        return [id for id, study in studies.items() if id not in labelled and (study.image or not need_images)]
 
     def get_labels_by_image_id(self, image_id: str) -> dict[str, str]:
-        id = self.study(image_id).id
-        return {FINAL: id} if self._labelled(id) else {}
+        study = self.study(image_id)
+        return {FINAL: study.id} if self.cases.readings(study) else {}
 
     def get_label_by_image_id(self, image_id: str, tag: str) -> str:
         return self.get_labels_by_image_id(image_id).get(tag, "")
 
     def get_label_uri(self, label_id: str, label_tag: str) -> str:
-        id = self.get_label_by_image_id(label_id, label_tag)
-        return id and str(self._record_file(id))
+        """The file of the study's whole history, or under the tag "mask" the last mask that a viewer sent."""
+        record = self.labels.record(self.study(label_id).id)
+        masks = [entry.values["file"] for entry in record.entries if entry.kind == "mask"]
+        if label_tag == MASK and masks:
+            return str(self.labels.folder / str(masks[-1]))
+        return str(self.labels.file(record.id)) if label_tag == FINAL and record.entries else ""
 
-    def get_label(self, label_id: str, label_tag: str, params: Any = None) -> bytes:
+    def get_label(self, label_id: str, label_tag: str, params: Json | None = None) -> bytes:
         return json.dumps(self.get_label_info(label_id, label_tag)).encode()
 
-    def get_label_info(self, label_id: str, label_tag: str) -> Values:
-        id = self.get_label_by_image_id(label_id, label_tag)
-        return self.records[id]["submitted"][-1] if id else {}
+    def get_label_info(self, label_id: str, label_tag: str) -> Json:
+        """The latest standing label, with its `reader` and time, and the study's `history` and `revision`."""
+        study = self.study(label_id)
+        readings = list(self.cases.readings(study).values())
+        if label_tag != FINAL or not readings:
+            return {}
+        latest = readings[-1]
+        record = self.labels.record(study.id)
+        return latest.values | {
+            "side": latest.side or None,
+            "reader": latest.reader,
+            "submitted_at": latest.time,
+            "revision": record.revision,
+            "history": [entry.to_json() for entry in record.entries],
+        }
 
-    def remove_label(self, label_id: str, label_tag: str) -> None:
-        if id := self.get_label_by_image_id(label_id, label_tag):
-            self._update(id, submitted=[])
+    def datalist(self) -> list[Json]:
+        studies = self.catalogue.studies
+        return [{"image": studies[id].image, "label": str(self.labels.file(id))} for id in self.get_labeled_images()]
 
-    def datalist(self) -> list[Values]:
-        ids = self.get_labeled_images()
-        return [{"image": self.studies[id].image, "label": str(self._record_file(id))} for id in ids]
+    def refresh(self) -> None:
+        self.catalogue.refresh()
 
-    def status(self) -> Values:
-        done = len(self.get_labeled_images())
-        return {"total": len(self.studies), "completed": done, "label_tags": {FINAL: done}}
+    def status(self) -> Json:
+        done = len(self.cases.labelled_ids())
+        return {"total": len(self.catalogue.studies), "completed": done, "label_tags": {FINAL: done}}
 
-    def json(self) -> Values:
-        def entry(id: str) -> Values:
-            label = {FINAL: {"ext": ".json", "info": {}}} if self._labelled(id) else {}
-            return {"image": {"ext": "", "info": {"name": id}}, "labels": label}
-
-        objects = {id: entry(id) for id in self.list_images()}
+    def json(self) -> Json:
+        ids = self.list_images()
+        labelled = self.cases.labelled_ids()
+        label = {FINAL: {"ext": ".json", "info": {}}}
+        objects = {
+            id: {"image": {"ext": "", "info": {"name": id}}, "labels": label if id in labelled else {}} for id in ids
+        }
         return {"name": self.name(), "description": self.description(), "objects": objects}
 
     def name(self) -> str:
-        return self.folder.name
+        return self.catalogue.folder.name
 
     def description(self) -> str:
         return "Studies to grade or report"
 
-    def _refuse(self, *args: Any) -> Any:
-        raise HTTPException(405, "This server does not rename, pack or delete studies. Do that in the folder itself.")
-
-    def update_label_info(self, label_id: str, label_tag: str, info: Values) -> None:
+    def update_label_info(self, label_id: str, label_tag: str, info: Json) -> NoReturn:
         raise HTTPException(405, "A label is not edited in place. Submit it again.")
 
-    set_name = set_description = remove_image = get_dataset_archive = _refuse
+    def _refuse(self, *arguments: object) -> NoReturn:
+        raise HTTPException(405, "This server does not rename, pack or delete studies. Do that in the folder itself.")
+
+    set_name = _refuse
+    set_description = _refuse
+    remove_image = _refuse
+    get_dataset_archive = _refuse

@@ -1,67 +1,95 @@
-"""Heat maps as a segmentation on the study's own pixels, so that a viewer lays it over the right anatomy."""
+"""Files for 3D Slicer: a map as a segmentation that lies on the study's own pixels, and a scan as one file."""
 
-import math
-from collections.abc import Sequence
+import json
+import subprocess
+import sys
 from pathlib import Path
-from typing import Any
 
 import nibabel
 import numpy as np
-from nibabel import orientations
-from scipy import ndimage
+from PIL import ExifTags, Image
 
-from monai_climat.data.images.files import file_kind, open_nifti
-from monai_climat.data.images.radiograph import Radiograph, read_radiograph
+from monai_climat.data.images.files import file_kind, open_picture, single_file
 from monai_climat.data.images.volume import read_volume
-from monai_climat.data.knees.localiser import knees_on
-from monai_climat.data.knees.regions import pixel_aspect
-from monai_climat.transforms import PrepareImage
-from monai_climat_label.model import Heat
+from monai_climat.files import atomic
 
 LEVEL = 0.5  # of the way from a map's lowest value to its peak
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+ITK_SECONDS = 60
+UNDO_EXIF = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
 
 
-def write_mask(path: Path, image: str, maps: Sequence[Heat], preprocessing: Any) -> None:
-    """Write NIfTI in the space in which ITK, and so 3D Slicer, reads `image`.
+def viewer_file(image: str) -> Path | None:
+    """The one file that a viewer can download for an image. None for a DICOM series or an Analyze pair."""
+    path = single_file(Path(image))
+    return None if path.is_dir() or path.name.lower().endswith((".hdr", ".hdr.gz")) else path
 
-    A preprocessing other than `PrepareImage` is taken to stretch the whole image over the network's input.
+
+def write_as_nifti(path: Path, image: str) -> None:
+    """Write a scan as one NIfTI file."""
+    with atomic(path, durable=False) as partial:
+        _save(*read_volume(image), partial)
+
+
+def write_mask(path: Path, image: str, values: np.ndarray, affine: np.ndarray) -> None:
+    """Write the upper half of a map as NIfTI, in the space in which 3D Slicer shows `image`.
+
+    Args:
+        path: the file to write.
+        image: the study's file or folder.
+        values: the map in 0..1, on a radiograph's stored [rows, columns] or on a volume's own voxels.
+        affine: for a volume, the matrix from those voxels to RAS millimetres.
     """
-    prepare = preprocessing if isinstance(preprocessing, PrepareImage) else None
-    if len(maps[0].seen) == 3:
-        values, affine = read_volume(image)
-        linear = affine[:3, :3] / prepare.spacing if prepare else None
-        mask = _paint(maps[0], values.shape, linear, (np.array(values.shape) - 1) / 2)
-        result = nibabel.Nifti1Image(mask, affine)
-        if file_kind(Path(image)) == "nifti":
-            stored = orientations.io_orientation(open_nifti(Path(image)).affine)
-            result = result.as_reoriented(orientations.ornt_transform(orientations.io_orientation(affine), stored))
-    else:
-        film = read_radiograph(image)
-        mask = np.max([_paint(heat, film.pixels.shape[1:], *_placement(film, heat.side, prepare)) for heat in maps], 0)
-        row_mm, column_mm = film.spacing or (1, 1)
-        result = nibabel.Nifti1Image(mask.T[..., None], np.diag([-column_mm, -row_mm, 1, 1]))
-    nibabel.save(result, path)
+    mask = (values > LEVEL).astype(np.uint8)
+    file = viewer_file(image)
+    if mask.ndim == 2:
+        file = file or Path(image)
+        mask = _without_exif_turn(mask, file).T[..., None]
+        affine = _itk_affine(file, mask.shape, LPS_TO_RAS)
+    elif file and file_kind(file) == "nifti":
+        affine = _itk_affine(file, mask.shape, affine)
+    _save(mask, affine, path)
 
 
-def _placement(film: Radiograph, side: str, prepare: PrepareImage | None) -> tuple[np.ndarray | None, np.ndarray]:
-    """The map from offsets in the film to offsets in the prepared square, and where that square's centre lies."""
-    shape = np.array(film.pixels.shape[1:])
-    centre = (shape - 1) / 2
-    if prepare is None:
-        return None, centre
-    true = np.diag([pixel_aspect(film), 1])
-    linear = true * prepare.size / (true @ shape).max()
-    if prepare.knee and (knee := knees_on(film, side, span=prepare.knee_span).get(side)):
-        cos, sin = math.cos(math.radians(knee.angle)), math.sin(math.radians(knee.angle))
-        linear = np.array([[cos, -sin], [sin, cos]]) @ true * prepare.size / knee.width
-        centre = np.array([knee.y, knee.x]) - 0.5
-    return np.diag([1, -1 if prepare.mirror_right and side == "R" else 1]) @ linear, centre
+def _without_exif_turn(mask: np.ndarray, file: Path) -> np.ndarray:
+    """Our readers turn a photograph as its EXIF tag says. ITK does not, except for some TIFF files."""
+    if file_kind(file) != "picture":
+        return mask
+    with open_picture(file) as picture:
+        orientation = picture.getexif().get(ExifTags.Base.Orientation) if picture.format != "TIFF" else None
+    undo = UNDO_EXIF.get(orientation or 1)
+    return mask if undo is None else np.asarray(Image.fromarray(mask).transpose(undo))
 
 
-def _paint(heat: Heat, shape: tuple[int, ...], linear: np.ndarray | None, centre: np.ndarray) -> np.ndarray:
-    grid, seen = heat.grid.astype(np.float32), np.array(heat.seen)
-    fine = ndimage.zoom(grid, seen / grid.shape, order=1, mode="nearest", grid_mode=True)
-    region = fine > fine.min() + LEVEL * np.ptp(fine) if np.ptp(grid) else np.zeros(fine.shape, bool)
-    linear = np.diag(seen / shape) if linear is None else linear
-    offset = (seen - 1) / 2 - linear @ centre
-    return ndimage.affine_transform(region.astype(np.uint8), linear, offset, shape, order=0, mode="grid-constant")
+def _itk_affine(file: Path, shape: tuple[int, ...], default: np.ndarray) -> np.ndarray:
+    """The RAS affine that ITK gives a file of this shape. For one that ITK cannot read, Slicer needs none."""
+    command = [sys.executable, "-P", str(Path(__file__).with_name("itk_geometry.py")), str(file)]
+    outcome = subprocess.run(command, capture_output=True, timeout=ITK_SECONDS)
+    if outcome.returncode:
+        return default
+    geometry = json.loads(outcome.stdout)
+    dims = len(geometry["size"])
+    spatial = min(dims, 3)
+    if tuple(geometry["size"][:spatial]) != shape[:spatial]:
+        return default
+    axes = np.reshape(geometry["direction"], (dims, dims)) * geometry["spacing"]
+    affine = np.eye(4)
+    affine[:spatial, :spatial] = axes[:spatial, :spatial]
+    affine[:spatial, 3] = geometry["origin"][:spatial]
+    return LPS_TO_RAS @ affine
+
+
+def _save(values: np.ndarray, affine: np.ndarray, path: Path) -> None:
+    image = nibabel.Nifti1Image(values, affine)
+    image.set_qform(affine, code="scanner")
+    image.set_sform(affine, code="scanner")
+    image.header.set_xyzt_units("mm")
+    nibabel.save(image, path)

@@ -1,75 +1,93 @@
 """Serving a report bundle."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
-from scipy.special import entr
+from scipy.special import entr, xlogy
 
-from monai_climat.apps.reporting.predictor import PROBABILITIES
-from monai_climat.data.cohort.visits import Cohort
-from monai_climat.data.problems import raise_problems
+from monai_climat.apps.reporting.predictor import Reporter
 from monai_climat.data.reports.findings import label_reports
-from monai_climat.data.reports.studies import read_studies
 from monai_climat.data.reports.text import training_text
 from monai_climat.errors import UserError
 from monai_climat.limits import MAX_REPORT_CHARACTERS
-from monai_climat.metrics.report.text_overlap import rouge_l, scoring_words
-from monai_climat.visualize.overlays import overlay
-from monai_climat.visualize.page import image_uri
-from monai_climat_label.model import Answer, Heat, Model
-from monai_climat_label.studies import Values
+from monai_climat_label.model import Answer, Heat, Model, predicting
+from monai_climat_label.values import Json, Values
+
+SMALLEST_PROBABILITY = 1e-6
 
 
-class ReportModel(Model):
+class ServedReporter(Model[Reporter]):
+    """A model that drafts the report of a chest radiograph."""
+
+    kind = "report"
     mask_name = "mask"
-    targets = ["report"]
-    has_map = True
 
-    def describe(self) -> Values:
-        return {"kind": "report", "made_up": self.predictor.made_up, "image": True, "spatial_dims": 2, "fields": []}
+    def _read_description(self, predictor: Reporter) -> None:
+        self.targets = ["report"]
+        self.fields = []
+        self.horizons = []
+        self.uses_images = True
+        self.needs_side = False
+        self.spatial_dims = 2
+        self.has_map = True
 
     def table(self, rows: list[Values]) -> pd.DataFrame:
-        table = pd.DataFrame(rows, columns=["subject", "id", "image", "report", "split"])
-        return table.rename(columns={"id": "study"}).dropna(subset="report")
+        return pd.DataFrame(rows, columns=["subject", "id", "image", "report"]).rename(columns={"id": "study"})
 
-    def answer(self, visits: list[Values], *, pictures: bool = False) -> Answer:
-        example = self.predictor.explain(_case(visits[-1]))
-        result = {"report": example.report, "findings": example.probabilities}
-        if pictures:
-            result["pictures"] = [image_uri(overlay(example.image, heat, size=384)) for heat in (None, example.mask)]
-        return Answer(result, [Heat("", example.mask, example.image.shape[1:])])
+    def answer(self, visits: list[Values], request: Json, *, explain: bool) -> Answer:
+        draft = self.predictor.explain({"image": _image(visits[-1])})
+        result = {
+            "report": draft.report,
+            "starting_text": draft.report,
+            "sentences": [{"sentence": draft.report, "finding": "", "state": "", "probability": None, "box": None}],
+            "findings": draft.probabilities,
+            "states": {},
+        }
+        return Answer(result, [Heat("", draft.mask, draft.image.shape[1:])] if explain else [])
 
     def uncertainties(self, cases: list[Values]) -> list[float]:
-        studies = [_case(case) | dict.fromkeys(("subject", "study"), f"{at:06}") for at, case in enumerate(cases)]
-        chances = self.predictor.predict(studies).sort_values("study")[PROBABILITIES].to_numpy(float)
-        return ((entr(chances) + entr(1 - chances)).mean(axis=1) / np.log(2)).tolist()
+        names = [f"{number:06}" for number in range(len(cases))]
+        table = pd.DataFrame({"subject": names, "study": names, "image": [_image(case) for case in cases]})
+        chances = self.predictor.predict(table).sort_values("study").filter(regex="^p_")
+        return ((entr(chances) + entr(1 - chances)).mean(axis=1) / np.log(2)).fillna(0).tolist()
 
-    def check(self, values: Values) -> None:
-        report = values["report"]
-        if not isinstance(report, str) or len(report) > MAX_REPORT_CHARACTERS or not training_text(report):
-            raise UserError(f"A report must describe the image in text of up to {MAX_REPORT_CHARACTERS:,} characters.")
-        _case(values)
+    def check_values(self, cells: Values) -> None:
+        report = cells.get("report")
+        if report is None:
+            return
+        if not isinstance(report, str) or not report.strip():
+            raise UserError("The report is empty. Describe what the image shows.")
+        if len(report) > MAX_REPORT_CHARACTERS:
+            raise UserError(f"The report has {len(report):,} characters. Shorten it to {MAX_REPORT_CHARACTERS:,}.")
+        if not training_text(report):
+            raise UserError(
+                "The report says nothing of this image itself. The model sees no earlier study, so it cannot learn "
+                'from a comparison such as "Unchanged". Name what the image shows, as in "Cardiomegaly, unchanged".'
+            )
 
-    def prepare(self, table: pd.DataFrame) -> tuple[Cohort, Any]:
-        studies = read_studies(table)
-        samples, problems = self.predictor.prepare(studies, self.cache, label_reports(studies.frame["report"]))
-        raise_problems(problems)
-        return samples.cohort, samples
+    def check_label(self, label: Values) -> None:
+        _image(label)
 
-    def compare(self, candidate: Any, samples: Any) -> tuple[pd.DataFrame, str]:
-        table, findings = samples.frame, samples.findings
-        references = [scoring_words(text) for text in table["report"]]
-        losses, wrong = pd.DataFrame(index=table.index), {}
+    def compare(self, candidate: Reporter, held_out: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+        studies = held_out.set_index("study")
+        losses = {}
+        wrong = {}
         for name, predictor in (("current", self.predictor), ("candidate", candidate)):
-            drafts = [text for part in predictor.draft(samples) for text in part.table["generated"]]
-            losses[name] = 1 - rouge_l([scoring_words(text) for text in drafts], references)
-            wrong[name] = int((label_reports(drafts) != findings).sum())
+            with predicting():
+                drafts = predictor.predict(held_out).set_index("study").loc[studies.index]
+            findings = predictor.findings
+            truth = label_reports(studies["report"])
+            chances = drafts[[f"p_{finding}" for finding in findings]]
+            chances = chances.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+            losses[name] = -(xlogy(truth, chances) + xlogy(~truth, 1 - chances))
+            wrong[name] = int((label_reports(drafts["generated"]) != truth).sum())
+        # A finding that either model does not assess has no probability, and counts for neither.
+        is_shared = losses["current"].notna() & losses["candidate"].notna()
+        by_study = pd.DataFrame({name: loss[is_shared].mean(axis=1) for name, loss in losses.items()}).dropna()
         objection = f"its drafts get {wrong['candidate']} findings wrong, against {wrong['current']} now"
-        return losses.groupby(table["subject"]).mean(), objection if wrong["candidate"] > wrong["current"] else ""
+        return by_study.groupby(studies["subject"]).mean(), objection if wrong["candidate"] > wrong["current"] else ""
 
 
-def _case(values: Values) -> Values:
+def _image(values: Values) -> str:
     if not values["image"]:
         raise UserError("This model drafts a report from an image. Choose or upload one.")
-    return {"image": values["image"]}
+    return str(values["image"])

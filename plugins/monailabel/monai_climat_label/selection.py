@@ -2,6 +2,7 @@
 
 import math
 import os
+import random
 import time
 from collections.abc import Sequence
 
@@ -9,94 +10,126 @@ from fastapi import HTTPException
 from monailabel.interfaces.tasks.scoring import ScoringMethod
 from monailabel.interfaces.tasks.strategy import Strategy
 
-from monai_climat.apps.run_folder import digest
-from monai_climat.errors import UserError, require_choice
+from monai_climat.errors import UserError
 from monai_climat.files import read_json, write_json
 from monai_climat_label.datastore import StudyStore
-from monai_climat_label.model import Model, collected_warnings
-from monai_climat_label.studies import Values
+from monai_climat_label.model import Model, chosen_models, predicting
+from monai_climat_label.studies import Study
+from monai_climat_label.values import Json, Values, fingerprint
 
-AT_ONCE = 32
+AT_ONCE = 16
 WAIT_SECONDS = 5  # that a request for the next study may spend on scoring
 RESERVED_SECONDS = 600  # for which a study that was handed out is not offered again
 
 
-def score_studies(model: Model, store: StudyStore, *, seconds: float = math.inf) -> dict[str, Values]:
+def score_studies(model: Model, store: StudyStore, *, seconds: float = math.inf) -> dict[str, Json]:
     """Each unlabelled study's `uncertainty`, or its `problem`. One that time did not allow for has neither.
 
     A score is kept on disk until the model, the image or the values change.
     """
-    file, deadline = model.folder / "uncertainty.json", time.monotonic() + seconds
-    earlier, bundle = read_json(file) if file.exists() else {}, str(model.bundle)
-    scores, waiting, reads_images = {}, [], model.describe()["image"]
+    file = model.folder / "uncertainty.json"
+    earlier = read_json(file) if file.exists() else {}
+    version = model.identity()["version"]
+    scores: dict[str, Json] = {}
+    waiting = []
     for id in store.get_unlabeled_images():
-        image = store.studies[id].image
-        state = digest(bundle, store.values(store.studies[id]), os.path.exists(image) and os.stat(image).st_ctime_ns)
-        scores[id] = earlier[id] if earlier.get(id, {}).get("state") == state else {}
-        if reads_images and not image:  # the least certain of all, but nothing that a reader could label
+        study = store.catalogue.studies[id]
+        if model.uses_images and not study.image:  # the least certain of all, but nothing that a reader could label
             scores[id] = {"problem": "It has no image."}
-        if not scores[id]:
-            waiting.append((id, state))
-    while waiting and time.monotonic() < deadline:
-        part, waiting = dict(waiting[:AT_ONCE]), waiting[AT_ONCE:]
-        for id, score in zip(part, _score(model, store, list(part)), strict=True):
-            scores[id] = score | {"state": part[id]}
+        elif id in earlier and earlier[id].get("state") == _state(study, store, version):
+            scores[id] = earlier[id]
+        else:
+            scores[id] = {}
+            waiting.append(study)
+    deadline = time.monotonic() + seconds
+    for start in range(0, len(waiting), AT_ONCE):
+        if time.monotonic() >= deadline:
+            break
+        part = waiting[start : start + AT_ONCE]
+        for study, score in zip(part, _score(model, store, part), strict=True):
+            scores[study.id] = score | {"state": _state(study, store, version)}
     if scores != earlier:
         write_json(file, scores)
     return scores
 
 
-def _score(model: Model, store: StudyStore, ids: list[str]) -> list[Values]:
+def _case(study: Study, store: StudyStore) -> Values:
+    return store.cases.values(study, store.cases.usual_side(study))
+
+
+def _state(study: Study, store: StudyStore, version: str) -> str:
+    changed_at = os.stat(study.image).st_ctime_ns if os.path.exists(study.image) else None
+    return fingerprint(version, _case(study, store), changed_at)
+
+
+def _score(model: Model, store: StudyStore, studies: list[Study]) -> list[Json]:
     """All together or, if one is refused, each alone."""
     try:
-        cases = [store.values(study) | {"image": study.image} for study in map(store.study, ids)]
-        with collected_warnings():
-            return [{"uncertainty": value} for value in model.uncertainties(cases)]
+        for study in studies:
+            store.catalogue.require_inside(study)
+        with predicting():
+            return [{"uncertainty": value} for value in model.uncertainties([_case(one, store) for one in studies])]
     except (UserError, HTTPException) as error:
-        if len(ids) == 1:
-            return [{"problem": getattr(error, "detail", str(error))}]
-    return [score for id in ids for score in _score(model, store, [id])]
-
-
-def chosen(models: Sequence[Model], request: Values) -> list[Model]:
-    """The model that a request names, or else all."""
-    if name := request.get("model"):
-        require_choice("model", name, [model.name for model in models])
-    return [model for model in models if not name or model.name == name]
+        if len(studies) == 1:
+            return [{"problem": model.wording.reason(error)}]
+    return [score for study in studies for score in _score(model, store, [study])]
 
 
 class UncertaintyScoring(ScoringMethod):
+    """Scores every unlabelled study, however long that takes."""
+
     def __init__(self, models: Sequence[Model]) -> None:
         super().__init__("The entropy of today's grade, or of the findings, for every unlabelled study")
         self.models = models
 
-    def __call__(self, request: Values, datastore: StudyStore) -> Values:
-        return {model.name: _counts(score_studies(model, datastore)) for model in chosen(self.models, request)}
+    def __call__(self, request: Json, datastore: StudyStore) -> Json:
+        return {model.name: _counts(score_studies(model, datastore)) for model in chosen_models(self.models, request)}
 
 
 class MostUncertain(Strategy):
+    """Offers the studies in order of uncertainty, and scores some more at each request."""
+
     def __init__(self, models: Sequence[Model]) -> None:
         super().__init__("The unlabelled study about which the model is least sure")
-        self.models, self.offered = models, dict[str, float]()
+        self.models = models
+        self.offered_at: dict[str, float] = {}
 
-    def info(self) -> Values:
+    def info(self) -> Json:
         return super().info() | {"config": {"model": [model.name for model in self.models]}}
 
-    def __call__(self, request: Values, datastore: StudyStore) -> Values | None:
-        model, now = chosen(self.models, request)[0], time.monotonic()
+    def __call__(self, request: Json, datastore: StudyStore) -> Json | None:
+        model = chosen_models(self.models, request)[0]
         scores = score_studies(model, datastore, seconds=WAIT_SECONDS)
-        ranked = sorted(
-            (id for id in scores if "uncertainty" in scores[id]),
-            key=lambda id: (max(self.offered.get(id, -math.inf), now - RESERVED_SECONDS), -scores[id]["uncertainty"]),
-        )
-        if ranked:
-            self.offered[ranked[0]] = now
-            return {"id": ranked[0], "uncertainty": scores[ranked[0]]["uncertainty"], **_counts(scores)}
-        if problem := next((f"{id}: {score['problem']}" for id, score in scores.items() if score), ""):
-            raise UserError(f"'{model.name}' can answer none of the unlabelled studies tried so far. {problem}")
+        now = time.monotonic()
+
+        def rank(id: str) -> tuple[float, float]:
+            """Those not offered lately come first, and among them the least certain."""
+            return max(self.offered_at.get(id, -math.inf), now - RESERVED_SECONDS), -scores[id]["uncertainty"]
+
+        scored = [id for id, score in scores.items() if "uncertainty" in score]
+        if scored:
+            id = min(scored, key=rank)
+            self.offered_at[id] = now
+            return {"id": id, "uncertainty": scores[id]["uncertainty"], **_counts(scores)}
+        for id, score in scores.items():
+            if "problem" in score:
+                tried = f"'{model.name}' can answer none of the unlabelled studies tried so far."
+                raise UserError(f"{tried} {id}: {score['problem']}")
         return None
 
 
-def _counts(scores: dict[str, Values]) -> dict[str, int]:
-    scored, refused = (sum(key in score for score in scores.values()) for key in ("uncertainty", "problem"))
+class AnyUnlabelled(Strategy):
+    """Offers a study at random. The stock strategy asks the datastore about every study first."""
+
+    def __init__(self) -> None:
+        super().__init__("An unlabelled study at random")
+
+    def __call__(self, request: Json, datastore: StudyStore) -> Json | None:
+        ids = datastore.get_unlabeled_images()
+        return {"id": random.choice(ids)} if ids else None
+
+
+def _counts(scores: dict[str, Json]) -> dict[str, int]:
+    scored = sum("uncertainty" in score for score in scores.values())
+    refused = sum("problem" in score for score in scores.values())
     return {"scored": scored, "unanswerable": refused, "not_yet_scored": len(scores) - scored - refused}

@@ -1,4 +1,4 @@
-"""MONAI Label's endpoints and the page, as one guarded server."""
+"""Starting and stopping the server."""
 
 import json
 import logging
@@ -10,11 +10,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import uvicorn
-from fastapi import Depends, FastAPI
 
+from monai_climat.accelerate.allocator import keep_freed_memory
 from monai_climat.errors import UserError
 from monai_climat_label.access import PASSWORD_VARIABLE, Access, is_loopback
-from monai_climat_label.studies import Values
+from monai_climat_label.values import Json
 
 
 def serve(
@@ -30,26 +30,29 @@ def serve(
     ssl_certfile: Path | None = None,
     ssl_keyfile: Path | None = None,
 ) -> None:
-    """Serve trained bundles until interrupted. Port 0 takes a free one."""
+    """Serve trained bundles until interrupted. The arguments are those of `monai-climat serve`."""
     access = Access(host, os.environ.pop(PASSWORD_VARIABLE, ""))
     if not studies.is_dir():
         raise UserError(
             f"{studies} is not a folder. Give the folder of your images as --studies, or make an empty one."
         )
     conf = {
-        "bundles": [str(bundle.resolve()) for bundle in bundles],
+        "bundles": [str(bundle.resolve() if bundle.exists() else bundle) for bundle in bundles],
         "cohort": cohort and str(cohort.resolve()),
         "output_dir": str((output_dir or studies / "monai_label").resolve()),
         "device": device,
         "precision": precision,
     }
+    keep_freed_memory()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="monai-climat-") as private:
         uploads = Path(private).resolve()
         tempfile.tempdir = str(uploads)  # MONAI Label puts each upload there
         _configure(studies.resolve(), conf | {"uploads": str(uploads)})
+        from monai_climat_label.routes import make_application  # imports MONAI Label, which reads those settings
+
         config = uvicorn.Config(
-            _application(access, uploads),
+            make_application(access, uploads),
             lifespan="off",
             ws="none",
             log_level="warning",
@@ -62,8 +65,9 @@ def serve(
         config.load()
         if not (ssl_certfile or is_loopback(host)):
             print("Warning: the traffic is not encrypted. Pass --ssl_certfile and --ssl_keyfile.")
+        scheme = "https" if ssl_certfile else "http"
         address = f"[{host}]" if ":" in host else host
-        print(f"Open http{'s' * bool(ssl_certfile)}://{address}:{listener.getsockname()[1]}/", flush=True)
+        print(f"Open {scheme}://{address}:{listener.getsockname()[1]}/", flush=True)
         try:
             uvicorn.Server(config).run([listener])
         except KeyboardInterrupt:
@@ -79,42 +83,18 @@ def _listen(host: str, port: int) -> socket.socket:
         raise UserError(f"Cannot listen on {host}:{port}: {error.strerror}. Give another --port or --host.") from None
 
 
-def _configure(studies: Path, conf: Values) -> None:
+def _configure(studies: Path, conf: Json) -> None:
     """MONAI Label reads its settings from the environment when imported, here and in the processes that it starts."""
     settings = {
         "APP_DIR": str(Path(__file__).with_name("entry")),
         "STUDIES": str(studies),
         "APP_CONF": json.dumps(conf),
-        **dict.fromkeys(("AUTH_ENABLE", "AUTO_UPDATE_SCORING"), "false"),
+        "AUTH_ENABLE": "false",
+        "AUTO_UPDATE_SCORING": "false",
     }
     os.environ.update({f"MONAI_LABEL_{name}": value for name, value in settings.items()}, PYTHONSAFEPATH="1")
     os.environ.setdefault("PYTHONPATH", "")
     logging.disable(logging.INFO)  # at that level it logs every request's parameters
-
-
-def _application(access: Access, uploads: Path) -> FastAPI:
-    """Left out are the routes that replace or delete weights, forward requests, or need a DICOMweb archive."""
-    from monailabel.endpoints import activelearning, datastore, infer, info, scoring, session, train
-    from monailabel.interfaces.utils.app import app_instance
-
-    from monai_climat_label import checks, page
-    from monai_climat_label.guard import Guard
-
-    instance = app_instance()
-    total, names = instance.datastore().status()["total"], ", ".join(instance.info()["models"])
-    print(f"Serving {names} on {total:,} studies. Labels and fine-tuned models go to {instance.conf['output_dir']}")
-    app = FastAPI(openapi_url=None)
-    for router, tests in (
-        (info.router, []),
-        (infer.router, [checks.check_form, checks.check_inference]),
-        *((part.router, [checks.check_form]) for part in (datastore, session)),
-        *((part.router, [checks.check_task]) for part in (activelearning, scoring, train)),
-        (access.router(), []),
-        (page.router, []),
-    ):
-        app.include_router(router, dependencies=[Depends(test) for test in tests])
-    app.add_middleware(Guard, access=access, uploads=uploads)
-    return app
 
 
 def _stop_tasks() -> None:
