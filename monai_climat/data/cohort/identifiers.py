@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from monai_climat.data.problems import Problem, at_rows
-from monai_climat.data.tables.cells import TEXT, each, fold
+from monai_climat.data.tables.cells import TEXT, each, fold_case
 
 SIDES = {"L": ("l", "left", "lt", "os"), "R": ("r", "right", "rt", "od")}
 SPLITS = {
@@ -23,7 +23,7 @@ def read_choice(
     if column not in table:
         return pd.Series("", index=table.index, dtype=TEXT), []
     standard = {spelling: name for name, spellings in choices.items() for spelling in spellings}
-    values = pd.Series(each(table[column], lambda text: standard.get(fold(text)), missing=""), table.index, TEXT)
+    values = pd.Series(each(table[column], lambda text: standard.get(fold_case(text)), missing=""), table.index, TEXT)
     remedy = f"Write {' or '.join(choices)}."
     return values, at_rows(file, table[values.isna()], column, f"this is not a {column}.", remedy)
 
@@ -31,10 +31,10 @@ def read_choice(
 def one_spelling(column: pd.Series) -> pd.Series:
     """Give names that differ only in letter case or spacing their most frequent spelling."""
     counts = column.value_counts().to_dict()
-    usual = {fold(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
+    usual = {fold_case(text): text for text in sorted(counts, key=lambda text: (counts[text], text))}
     if len(usual) == len(counts):
         return column
-    return pd.Series(each(column, lambda text: usual[fold(text)]), column.index, TEXT)
+    return pd.Series(each(column, lambda text: usual[fold_case(text)]), column.index, TEXT)
 
 
 def read_subjects(table: pd.DataFrame, file: str) -> tuple[pd.Series, list[Problem]]:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.stats import binom
 
 from monai_climat.data.cohort.visits import Cohort
-from monai_climat.data.tables.cells import NUMBER, as_text, each, fold, to_numbers
+from monai_climat.data.tables.cells import NUMBER, as_text, each, fold_case, to_numbers
 
 # An agreement counts if strangers would reach it with a chance below this.
 SIGNIFICANCE = 1e-5
@@ -21,7 +21,8 @@ def comparable(cohort: Cohort) -> pd.DataFrame:
     """The cohort's rows as text that does not depend on how the table was saved. Blank cells are empty."""
     visits = cohort.visits.assign(time=cohort.visits["time"].round(2))
     cells = {name: each(visits[name], _comparable_cell, missing="") for name in ["side", "time", *cohort.columns]}
-    subjects = each(visits["subject"], lambda text: fold(text).lstrip("0") or "0")  # Spreadsheets drop leading zeros.
+    # Spreadsheets drop leading zeros.
+    subjects = each(visits["subject"], lambda text: fold_case(text).lstrip("0") or "0")
     return pd.DataFrame({"subject": subjects, **cells})
 
 
@@ -133,4 +134,4 @@ def _age_at_entry(table: pd.DataFrame) -> pd.DataFrame:
 
 def _comparable_cell(value: object) -> str:
     text = as_text(value)
-    return f"{float(text) + 0.0:.6g}" if NUMBER.fullmatch(text) else fold(text)
+    return f"{float(text) + 0.0:.6g}" if NUMBER.fullmatch(text) else fold_case(text)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from monai_climat.data.cohort.matching import comparable, matching_people
 from monai_climat.data.cohort.visits import Cohort
-from monai_climat.data.tables.cells import each, fold
+from monai_climat.data.tables.cells import each, fold_case
 from monai_climat.data.tables.table import read_table
 from monai_climat.files import read_json, write_json
 
@@ -72,7 +72,8 @@ class TrainingPeople:
         path = Path(run_dir) / "split.csv"
         if path.is_file():
             split = read_table(path, expected=["subject", "split"])
-            return cls(ids=sorted({fold(subject) for subject in split["subject"][split["split"] != "test"].dropna()}))
+            trained = split["subject"][split["split"] != "test"].dropna()
+            return cls(ids=sorted(set(map(fold_case, trained))))
         return None
 
     def write(self, run_dir: str | Path) -> None:
@@ -94,7 +95,7 @@ class TrainingPeople:
         """
         subjects = cohort.visits["subject"]
         seen = pd.Series(_as_text(image_digests, len(cohort))).isin(self.images).to_numpy()
-        seen = seen | pd.Series(each(subjects, fold)).isin(self.ids).to_numpy()
+        seen = seen | pd.Series(each(subjects, fold_case)).isin(self.ids).to_numpy()
         rows = comparable(cohort)
         for table in self.tables:
             people = matching_people(pd.DataFrame(table.cells), rows, table.model_columns)

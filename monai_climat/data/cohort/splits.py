@@ -9,7 +9,7 @@ import pandas as pd
 from monai_climat.data.cohort.columns import name_targets
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.problems import Problem, at_rows, raise_problems
-from monai_climat.data.tables.cells import as_text, each, fold, label
+from monai_climat.data.tables.cells import as_text, each, fold_case, label
 from monai_climat.errors import UserError
 
 TEST_FRACTION = 0.2
@@ -135,7 +135,7 @@ def _as_cohort(cohort: Cohort | pd.DataFrame) -> Cohort:
 
 def _people(subjects: Collection[str]) -> tuple[np.ndarray, int]:
     """The number of each row's person, in the order of the ids, and how many people there are."""
-    person, names = pd.factorize(each(subjects, lambda subject: fold(as_text(subject))), sort=True)
+    person, names = pd.factorize(each(subjects, lambda subject: fold_case(as_text(subject))), sort=True)
     return person, len(names)
 
 

@@ -29,7 +29,7 @@ from monai_climat.data.reports.findings import (
 )
 from monai_climat.data.reports.lexicon import own_pattern
 from monai_climat.data.reports.sections import about_the_image
-from monai_climat.data.tables.cells import TEXT, each, fold
+from monai_climat.data.tables.cells import TEXT, each, fold_case
 from monai_climat.data.tables.table import as_table, read_table, resolve_paths
 from monai_climat.errors import UserError
 
@@ -280,7 +280,7 @@ def _read_rows(table: pd.DataFrame, name: str, folder: Path) -> tuple[pd.DataFra
 def _disagreements(rows: pd.DataFrame, labels: list[str], name: str) -> list[Problem]:
     """A study has one subject, report and set of findings, and an image has one subject."""
     repeated = rows[rows.duplicated("study", keep=False)]
-    compared = repeated.assign(report=each(repeated["report"], fold))
+    compared = repeated.assign(report=each(repeated["report"], fold_case))
     problems = []
     for column in ("subject", "report", *labels):
         differs = compared[column].notna() & (compared[column] != compared.groupby("study")[column].transform("first"))

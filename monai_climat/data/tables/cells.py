@@ -96,7 +96,7 @@ def to_numbers(column: Collection[str | None]) -> np.ndarray:
     return each(column, to_number, missing=np.nan, dtype=np.float64)
 
 
-def fold(text: str) -> str:
+def fold_case(text: str) -> str:
     """The form in which ids are compared: letter case and spacing do not count, but `007` is not `7`."""
     return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
@@ -105,7 +105,7 @@ def label(text: str) -> str:
     """The form in which grades and categories are compared: `2.0` is `2`, and `Sévère ` is `sévère`."""
     if NUMBER.fullmatch(text):
         return f"{float(text) + 0.0:.15g}"
-    return fold(text)
+    return fold_case(text)
 
 
 def code_and_words(name: str) -> tuple[float, str]:

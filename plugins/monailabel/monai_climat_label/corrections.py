@@ -7,7 +7,7 @@ import pandas as pd
 from fastapi import HTTPException
 
 from monai_climat.data.images.checks import file_digest
-from monai_climat.data.tables.cells import fold
+from monai_climat.data.tables.cells import fold_case
 from monai_climat.errors import UserError
 from monai_climat_label.cases import Cases, Reading
 from monai_climat_label.model import Model
@@ -54,7 +54,7 @@ def standing_labels(model: Model, cases: Cases) -> list[tuple[Study, Reading]]:
 
 def person_of(study: Study, cases: Cases) -> str:
     """Who a study is of, however the id is spelled. An image without a person counts as one."""
-    return fold(cases.person(study) or study.id)
+    return fold_case(cases.person(study) or study.id)
 
 
 def collect_corrections(model: Model, cases: Cases) -> Corrections:

@@ -17,7 +17,7 @@ from monai_climat.apps.importers.oai.tables import VISIT
 from monai_climat.apps.importers.source_table import SourceTable
 from monai_climat.data.cohort.identifiers import SIDES
 from monai_climat.data.imported import Ledger
-from monai_climat.data.tables.cells import NUMBER, fold, plain_numbers, why_no_number
+from monai_climat.data.tables.cells import NUMBER, fold_case, plain_numbers, why_no_number
 from monai_climat.data.tables.table import read_table
 from monai_climat.errors import UserError
 
@@ -128,7 +128,7 @@ def _read_boxes(path: Path) -> dict[Visit, Box]:
 
 def _side(text: str) -> str:
     for side, spellings in SIDES.items():
-        if fold(text) in spellings:
+        if fold_case(text) in spellings:
             return side
     raise UserError(f"{text[:60]!r} is not a side. Write L or R.")
 
