@@ -19,6 +19,7 @@ TIME_PATTERNS = np.vstack([np.ones(INTERVALS), np.linspace(-0.5, 0.5, INTERVALS)
 OVERALL_SPREAD = 2.0  # prior standard deviations of log rates: of everybody's, around the crude rate
 GRADE_SPREAD = 0.5  # of a grade's, and of the step from one grade to the next
 FEATURE_SPREADS = (0.02, 0.06, 0.2, 0.6)  # of a standardised feature's effect; held-out people choose among them
+LEAF_PENALTY = 20
 MOST_BOOSTED_VISITS = 30_000
 MOST_TUNING_VISITS = 10_000
 
@@ -108,7 +109,8 @@ class Hazards:
                 happened = events[visit, interval]
                 if happened[held_out].any() and happened[~held_out].any():
                     offset = np.log(exposure[visit, interval]) + (by_grade @ tables[index, final])[visit, interval]
-                    objective = {"objective": "poisson"}
+                    # Each event is seen from several visits, so the penalty on a leaf grows with their number.
+                    objective: dict[str, str | float] = {"objective": "poisson", "lambda_l2": LEAF_PENALTY / regression.evidence}
                     trees[index][final] = fit_trees(inputs, happened, person[visit], held_out, objective, offset)
 
         def merge(folds: slice) -> dict[str, np.ndarray]:
@@ -135,7 +137,7 @@ class Hazards:
             for position, model in np.ndenumerate(self.arrays["trees"]):
                 if model and len(inputs):
                     ratios[position] = predict_trees(model, inputs)
-            rates[BOOSTING] = rates[TABLE] * ratios.mean(axis=0).reshape(rates[TABLE].shape)
+            rates[BOOSTING] = rates[TABLE] * np.exp(np.log(ratios).mean(axis=0)).reshape(rates[TABLE].shape)
         edges = self.arrays["edges"]
         return {name: cumulative_incidence(rates[name], edges, years) for name in rates if name in names}
 
@@ -176,6 +178,11 @@ class _PoissonRegression:
     person: np.ndarray
     num_grades: int
 
+    @property
+    def evidence(self) -> float:
+        """What a visit counts for. Each of a person's visits sees the same event, which must count once."""
+        return (len(np.unique(self.person[self.events.any(axis=1)])) + 1) / (self.events.sum() + 1)
+
     def fit(self, design: np.ndarray, rows: np.ndarray, feature_spread: float) -> np.ndarray:
         """The posterior mode [columns, intervals] on these rows."""
         from scipy.optimize import minimize
@@ -184,14 +191,12 @@ class _PoissonRegression:
         exposure = self.exposure[rows]
         events = self.events[rows]
         crude = np.log((events.sum() + 0.5) / (exposure.sum() + 0.5))
-        # Each of a person's visits sees the same event, which must count once against the prior.
-        people = len(np.unique(self.person[rows][events.any(axis=1)]))
-        evidence = (people + 1) / (events.sum() + 1)
+        evidence = self.evidence
         spread = np.full((design.shape[1], 1), feature_spread)
         spread[0] = OVERALL_SPREAD
         spread[1 : 2 + self.num_grades] = GRADE_SPREAD
         # Steps in units of roughly one standard error make the search several times as short.
-        information = people * (design**2).sum(axis=0) / max(len(design), 1)
+        information = evidence * events.sum() * (design**2).sum(axis=0) / max(len(design), 1)
         unit = 1 / np.sqrt(1 + spread**2 * np.outer(information, (TIME_PATTERNS**2).mean(axis=1)))
 
         def cost(scaled: np.ndarray) -> tuple[float, np.ndarray]:

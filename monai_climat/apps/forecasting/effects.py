@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from monai_climat.apps.forecasting.spec import ForecastSpec
 from monai_climat.apps.forecasting.target_model import TargetModel
@@ -37,16 +38,16 @@ def _changes(spec: ForecastSpec, encoding: Encoding) -> Iterator[tuple[str, str,
     """Each variable's name, a change of it in words, and the two rows of variables that differ by that change."""
     columns = [(variable, index) for variable in spec.schema.variables for index in range(len(variable.columns))]
     number = np.cumsum(encoding.categories == 0) - 1  # the encoding puts the numbers first
+    changes: dict[str, ArrayLike]
     for position, (variable, index) in enumerate(columns):
         if variable.kind == "category":
             names = variable.categories[: encoding.categories[position]]
-            values = {f"{name} against {names[0]}": (level, 0) for level, name in enumerate(names) if level}
-            changes: dict[str, Sequence[float]] = dict(values)
+            changes = {f"{name} against {names[0]}": (level, 0) for level, name in enumerate(names) if level}
         else:
             centre = encoding.centre[number[position]]
             spread = encoding.spread[number[position]]
             if encoding.logged[position]:
-                changes = {"doubling": np.exp(centre) * np.sqrt([2, 0.5])}
+                changes = {f"1 SD of its logarithm (times {np.exp(spread):.3g})": np.exp([centre + spread, centre])}
             elif (variable.low[index], variable.high[index]) == (0, 1):
                 changes = {"1 against 0": (1, 0)}
             else:
