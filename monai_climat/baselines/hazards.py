@@ -110,7 +110,10 @@ class Hazards:
                 if happened[held_out].any() and happened[~held_out].any():
                     offset = np.log(exposure[visit, interval]) + (by_grade @ tables[index, final])[visit, interval]
                     # Each event is seen from several visits, so the penalty on a leaf grows with their number.
-                    objective: dict[str, str | float] = {"objective": "poisson", "lambda_l2": LEAF_PENALTY / regression.evidence}
+                    objective: dict[str, str | float] = {
+                        "objective": "poisson",
+                        "lambda_l2": LEAF_PENALTY / regression.evidence,
+                    }
                     trees[index][final] = fit_trees(inputs, happened, person[visit], held_out, objective, offset)
 
         def merge(folds: slice) -> dict[str, np.ndarray]:
@@ -144,7 +147,7 @@ class Hazards:
     def _design(self, features: np.ndarray, today: np.ndarray) -> np.ndarray:
         """A constant, today's grade as a number and one-hot, and then the features."""
         encoding = Encoding.from_arrays(self.arrays)
-        grades = np.arange(self.arrays["num_grades"])
+        grades = np.arange(self.arrays["num_grades"].item())
         standardised = encoding.design(encoding.columns(features))
         return np.column_stack([np.ones(len(today)), today - grades.mean(), today[:, None] == grades, standardised])
 

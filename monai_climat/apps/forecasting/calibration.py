@@ -133,6 +133,7 @@ def _label_weights(spec: ForecastSpec, dataset: CaseDataset) -> np.ndarray:
 
 def _transition_logits(trained: TrainedFold) -> np.ndarray:
     """What the transition model alone gives for the validation visits, laid out like the whole model's logits."""
+    assert trained.model.transition_model is not None
     network = trained.model.network
     arrays = trained.fold.val.arrays
     grades = doubled_grades(torch.tensor(arrays["grades"], device=network.tau.device))

@@ -71,7 +71,7 @@ def _choose_backbone(choices: _Choices, facts: CohortFacts) -> bool:
 
 def _choose_network(choices: _Choices, facts: CohortFacts, finetune_backbone: bool) -> None:
     choices.default("image_width", 128 if finetune_backbone else 32)
-    choices.default("context_width", 32 if facts.visits <= MANY_VISITS else 64)
+    choices.default("context_width", 64 if finetune_backbone and facts.visits > MANY_VISITS else 32)
     choices.default("mlp_width", 128 if finetune_backbone else 64)
     choices.default("dropout", 0.0 if finetune_backbone else 0.1)
     choices.default("readout", finetune_backbone)
@@ -100,18 +100,20 @@ def _choose_optimisation(choices: _Choices, facts: CohortFacts, finetune_backbon
 
     if finetune_backbone:
         choices.default("batch_size", 16 if is_volume else 32)
-    choices.default("batch_size", min(max(2 ** round(math.log2(max(facts.visits, 1) / 16)), 32), 1024))
+    choices.default("batch_size", min(max(2 ** round(math.log2(max(facts.visits, 1) / 16)), 32), 512))
     steps_an_epoch = math.ceil(facts.visits / choices["batch_size"])
     if finetune_backbone:
         steps = 4000 if facts.are_knees else 1800
         choices.default("max_epochs", min(max(math.ceil(steps / steps_an_epoch), 12), 40))
-    choices.default("max_epochs", min(max(400 // steps_an_epoch, 10), 25))
+    choices.default("max_epochs", min(max(400 // steps_an_epoch, 3), 25))
     if is_volume and facts.images:
         voxels = facts.gpu_bytes // GPU_BYTES_A_VOXEL or CPU_VOXELS
         volumes_a_pass = max(voxels // choices["image_size"] ** 3, 2)
         choices.default("accumulation_steps", math.ceil(choices["batch_size"] / volumes_a_pass))
     choices.default("accumulation_steps", 1)
 
+    if not finetune_backbone and facts.visits > MANY_VISITS:
+        choices.default("learning_rate", 7e-4)
     choices.default("learning_rate", 1e-3 if finetune_backbone and is_pretrained else 2e-3)
     if is_pretrained:
         # The default ResNet's weights are large, so the same step changes them less than it would most pretrained ones.

@@ -72,7 +72,7 @@ def inspect_columns(cohort: Cohort, is_learned: np.ndarray, choice: ColumnChoice
     spec.note_graded_times(learned)
     observed, follow_ups = spec.observed(learned)
     later = observed[:, :, 1:]
-    is_graded = ((later >= 0) & (later < np.array(spec.num_grades)[:, None])).any(axis=0)
+    is_graded = np.count_nonzero((later >= 0) & (later < np.array(spec.num_grades)[:, None]), axis=0) > 0
     # Without later grades, the risks of final states can still be learned for as long as people were followed.
     is_followed = np.array([followed.years.max() >= np.array(spec.horizons) for followed in follow_ups])
     is_followed &= np.less(spec.network_classes, spec.num_classes)[:, None]

@@ -26,7 +26,7 @@ def package(plan: ForecastPlan, members: Sequence[ForecastModel], calibrated: Ca
 
     used = plan.dataset.select(plan.is_usable)
     models = calibrated.target_models
-    baselines = {}
+    baselines: dict[str, object] = {}
     for index, model in enumerate(models):
         baselines |= model.plain.to_arrays(f"{index}-")
     batch_size = config["val_batch_size"]

@@ -177,7 +177,7 @@ class ForecastSpec:
 
     def has_ended(self, dataset: CaseDataset) -> np.ndarray:
         """Which rows are in a final state of any target."""
-        return (dataset.arrays["observed"][:, :, 0] >= self.num_grades).any(axis=1)
+        return np.asarray((dataset.arrays["observed"][:, :, 0] >= self.num_grades).any(axis=1))
 
     def not_starting_points(self, dataset: CaseDataset) -> dict[str, np.ndarray]:
         """For each reason not to forecast from a visit, the visits to which it is the first to apply."""

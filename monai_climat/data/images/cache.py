@@ -87,7 +87,8 @@ class ImageCache:
         """Fill the cache for cases such as `{"image": path, "side": "L"}`. An image that fails costs only its case."""
         pool = ThreadPoolExecutor(min(os.cpu_count() or 1, 16))
         try:
-            results = pool.map(self._entry, cases)
+            # A table without images would spend seconds handing its rows to threads.
+            results = pool.map(self._entry, cases) if any(case["image"] for case in cases) else [_Entry()] * len(cases)
             entries = list(tqdm(results, "Preparing images", len(cases), leave=False, disable=None, delay=2))
         finally:
             pool.shutdown(cancel_futures=True)
