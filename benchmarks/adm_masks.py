@@ -16,7 +16,6 @@ from monai_climat.networks import FindingClassifier
 from monai_climat.networks.encoders.factory import make_encoder
 from monai_climat.transforms import ADMMask
 
-TARGET = 10.0
 IMAGES = {"small": 2, "large": 8}
 FINDINGS, THETA = 13, 0.4
 

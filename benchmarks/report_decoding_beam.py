@@ -4,7 +4,6 @@ from pathlib import Path
 
 from benchmarks import report_decoding_greedy as greedy
 
-TARGET = 2.0
 BEAMS = 3
 
 prepare = greedy.prepare
@@ -14,5 +13,5 @@ def baseline(folder: Path, size: str, device: str) -> float:
     return greedy.baseline(folder, size, device, BEAMS)
 
 
-def ours(folder: Path, size: str, device: str) -> float:
-    return greedy.ours(folder, size, device, BEAMS)
+def ours(folder: Path, size: str, device: str, precision: str = "auto") -> float:
+    return greedy.ours(folder, size, device, precision, BEAMS)

@@ -1,7 +1,7 @@
 """Greedy decoding of 126 tokens at the paper's size, from 361 encoded patches an image.
 
 Baseline: a BART decoder of the same size in Hugging Face's `generate`, with its cache, in its default float32.
-Ours: `ReportInferer`, in the precision that is chosen automatically. Both include projecting the image's keys.
+Ours: `ReportInferer`, in the precision asked for, with the knowledge. Both include projecting the image's keys.
 
 transformers is not a dependency, since MONAI would import it at every start. `make benchmarks` installs it apart.
 """
@@ -14,7 +14,6 @@ from benchmarks.paper_reporter import END, START, TOKENS, VOCABULARY, paper_netw
 from monai_climat.engines.device import autocast, choose_precision
 from monai_climat.inferers import ReportInferer
 
-TARGET = 2.0
 IMAGES = {"small": 16, "large": 48}
 PATCHES = 19 * 19
 
@@ -53,14 +52,14 @@ def baseline(folder: Path, size: str, device: str, beams: int = 1) -> float:
     return timed(lambda: write(TOKENS), device)
 
 
-def ours(folder: Path, size: str, device: str, beams: int = 1) -> float:
+def ours(folder: Path, size: str, device: str, precision: str = "auto", beams: int = 1) -> float:
     network, memory = paper_network().to(device), torch.load(folder / "memory.pt").to(device)
-    gate, knowledge = memory.new_zeros(len(memory), 14).bool(), memory[:, :1]
-    precision = choose_precision("auto", memory.device, network)
+    gate = memory.new_zeros(len(memory), 14).bool()
+    precision = choose_precision(precision, memory.device, network)
 
     def write(tokens: int) -> None:
         with torch.no_grad(), autocast(memory.device, precision):
-            context = network.decoder.context(memory, knowledge)
+            context = network.decoder.context(memory, memory[:, :tokens])  # any values serve as the knowledge
             ReportInferer(beams=beams, max_length=tokens).search(network.decoder, context, gate)
 
     write(4)

@@ -27,7 +27,6 @@ from monai_climat.engines import BatchLoader, FastEvaluator, FastTrainer, Report
 from monai_climat.losses import GlobalDistillationLoss
 from monai_climat.transforms import PrepareImage
 
-TARGET = 3.5
 STUDIES = {"small": 8, "large": 32}
 BATCH = 8
 
@@ -87,7 +86,7 @@ def baseline(folder: Path, size: str, device: str) -> float:
     return timed(lambda: epoch(len(cases)), device)
 
 
-def ours(folder: Path, size: str, device: str) -> float:
+def ours(folder: Path, size: str, device: str, precision: str = "auto") -> float:
     network, tokens = paper_network(), np.load(folder / "tokens.npy")
     teacher, rows = deepcopy(network.generator).to(device), np.arange(len(tokens))
     images = ImageCache(folder / "cache", PrepareImage(SIDE), "benchmark").prepare(
@@ -102,7 +101,7 @@ def ours(folder: Path, size: str, device: str) -> float:
         return {"gate": seen.gate}
 
     everything = BatchLoader(Batches(rows, {"image": images.read, "tokens": trimmed(tokens, rows).__getitem__}), BATCH)
-    fixed = FastEvaluator(network=network, step=store, val_data_loader=everything, device=device)
+    fixed = FastEvaluator(network=network, step=store, val_data_loader=everything, device=device, precision=precision)
     once = timed(fixed.run, device)
     objective = ReportObjective(network.generator, GlobalDistillationLoss(), teacher=teacher)
     optimizer = torch.optim.AdamW(parameter_groups(objective, lr=1e-4, backbone_lr=1e-5), fused=True)
@@ -116,7 +115,12 @@ def ours(folder: Path, size: str, device: str) -> float:
     def epoch(count: int) -> None:
         loader = BatchLoader(Batches(rows[:count], columns), BATCH, shuffle=True, device=device)
         FastTrainer(
-            objective=objective, optimizer=optimizer, train_data_loader=loader, max_epochs=1, device=device
+            objective=objective,
+            optimizer=optimizer,
+            train_data_loader=loader,
+            max_epochs=1,
+            device=device,
+            precision=precision,
         ).run()
 
     epoch(BATCH)

@@ -14,7 +14,6 @@ from benchmarks.paper_reporter import SIDE, START, TOKENS, Batches, paper_networ
 from monai_climat.engines import BatchLoader, FastEvaluator
 from monai_climat.inferers import ReportInferer
 
-TARGET = 200.0
 IMAGES = {"small": 16, "large": 64}
 PLAIN_IMAGES = {"small": 4, "large": 16}
 PLAIN_TOKENS, BATCH = 2, 32
@@ -38,13 +37,13 @@ def baseline(folder: Path, size: str, device: str) -> float:
     return timed(lambda: write(PLAIN_TOKENS), device) * TOKENS / PLAIN_TOKENS / len(images)
 
 
-def ours(folder: Path, size: str, device: str) -> float:
+def ours(folder: Path, size: str, device: str, precision: str = "auto") -> float:
     network, images = paper_network(), np.load(folder / "images.npy")
 
     def write(count: int, tokens: int) -> None:
         loader = BatchLoader(Batches(np.arange(count), {"image": images.__getitem__}), BATCH, device=device)
         step = ReportInferer(max_length=tokens).step(network)
-        FastEvaluator(network=network, step=step, val_data_loader=loader, device=device).run()
+        FastEvaluator(network=network, step=step, val_data_loader=loader, device=device, precision=precision).run()
 
     write(min(len(images), BATCH), 2)
     return timed(lambda: write(len(images), TOKENS), device) / len(images)

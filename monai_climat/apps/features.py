@@ -25,6 +25,7 @@ def with_cached_features(
     config: Config,
     cache: Path,
     needed: np.ndarray,
+    dtype: torch.dtype = torch.float32,
 ) -> CaseDataset:
     """The dataset with "features" in its batches, in place of "image".
 
@@ -33,8 +34,9 @@ def with_cached_features(
         encode: maps a batch of prepared images to features, through the encoder.
         cache: the folder, which any number of runs can share.
         needed: a mask of the cases whose features will be read.
+        dtype: in which they are stored.
     """
-    hasher = hashlib.sha256(repr((encoder, config["precision"], config["device"].type)).encode())
+    hasher = hashlib.sha256(repr((encoder, config["precision"], config["device"].type, dtype)).encode())
     with torch.no_grad():  # the answer to a fixed image also depends on whatever `encode` does around the encoder
         shape = dataset.images.shape
         probe = torch.linspace(0, 1, int(np.prod(shape))).reshape(1, *shape)
@@ -45,7 +47,7 @@ def with_cached_features(
     files = np.array([str(folder / f"{name}.npy") if name else "" for name in dataset.images.digests], dtype=object)
 
     def store(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        for position, features in zip(batch["position"].tolist(), encode(batch["image"]).float().cpu(), strict=True):
+        for position, features in zip(batch["position"].tolist(), encode(batch["image"]).to(dtype).cpu(), strict=True):
             content = io.BytesIO()  # numpy's own file writer reports a full disk without its error number
             np.save(content, features.contiguous().numpy())
             with atomic(files[position]) as partial:

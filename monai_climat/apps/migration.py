@@ -12,7 +12,9 @@ from torch import Tensor, nn
 
 from monai_climat.apps.bundles import packaged_bundle
 from monai_climat.apps.config import RawConfig
+from monai_climat.calibration.findings import FindingCalibration
 from monai_climat.data.cohort.final_states import is_final
+from monai_climat.data.reports.findings import FINDINGS
 from monai_climat.data.tables.cells import label
 from monai_climat.errors import UserError, one_line_errors
 from monai_climat.files import read_json
@@ -92,6 +94,9 @@ def upgrade_config(raw: RawConfig, task: str, name: str) -> RawConfig:
         config["preprocessing"] = PrepareImage(**options).compose_config
     if task == "forecast":
         config["network_def"] = _upgrade_forecaster(raw["network_def"])
+    else:  # each entry of the knowledge embedded a whole report
+        network = raw["network_def"]
+        config["network_def"] = network | {"knowledge_width": network["knowledge_width"] or network.get("width", 128)}
     return config
 
 
@@ -156,6 +161,12 @@ def upgrade_weights(state: Mapping[str, Tensor], task: str, network: nn.Module) 
             tensor = tensor[network.get_submodule(".".join(words[:-1])).columns]
         upgraded[".".join(words)] = tensor
     return upgraded
+
+
+def upgrade_report(saved: RawConfig, network: nn.Module) -> RawConfig:
+    """The content of report.json, with a calibration that keeps the probabilities and rules nothing out."""
+    calibration = FindingCalibration.from_thresholds(FINDINGS, network.classifier.thresholds.tolist())
+    return saved | {"calibration": calibration.to_dict()}
 
 
 def upgrade_arrays(groups: dict[str, dict[str, np.ndarray]], name: str) -> dict[str, dict[str, np.ndarray]]:

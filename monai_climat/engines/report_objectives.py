@@ -14,28 +14,71 @@ from monai_climat.engines.device import as_image, to_device
 from monai_climat.engines.objective import Objective
 from monai_climat.errors import UserError
 from monai_climat.losses.distillation import GlobalDistillationLoss
+from monai_climat.networks.ekagen.classifier import FindingClassifier, FoldOutputs
 from monai_climat.networks.ekagen.generator import ReportGenerator
 
 
 class FindingObjective(Objective):
-    """The binary cross-entropy of a classifier, on batches of "image" and "findings".
+    """The binary cross-entropy of a classifier, on batches of "findings" and of "image" or the encoder's "features".
+
+    A classifier with several folds also takes each study's "fold". The head of that fold does not learn from the study,
+    and is the one that is validated on it.
 
     Args:
         network: the classifier.
+        side_weight: the weight of a second cross-entropy, which draws a patch head's scores to the side that the report
+            names. It needs "left_share" [batch, findings]: 1 for left, 0 for right, 0.5 for both, or NaN for no side.
 
     Example:
-        >>> from monai_climat.networks import FindingClassifier, make_encoder
+        >>> from monai_climat.networks import make_encoder
         >>> objective = FindingObjective(FindingClassifier(make_encoder("tiny"), num_findings=2))
         >>> loss = objective({"image": torch.rand(1, 1, 32, 32), "findings": torch.tensor([[True, False]])})
     """
 
+    def __init__(self, network: FindingClassifier, *, side_weight: float = 0.0) -> None:
+        super().__init__(network)
+        self.side_weight = side_weight
+
     def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
-        return self.validate(batch)["loss"].mean()
+        outputs = self.classify(batch)
+        losses = _finding_losses(outputs.logits, batch["findings"])
+        if self.side_weight and self.network.frozen and "left_share" in batch:
+            losses = losses + self.side_weight * _side_losses(outputs.scores, batch["left_share"])
+        if self.network.folds > 1 and "fold" in batch:
+            losses = losses * ~functional.one_hot(batch["fold"], self.network.folds).bool()
+        return losses.mean()
 
     def validate(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        logits = self.network(batch["image"])
-        losses = functional.binary_cross_entropy_with_logits(logits, batch["findings"].float(), reduction="none")
-        return {"loss": losses.mean(1), "count": torch.ones_like(losses[:, 0])}
+        losses = _finding_losses(self.held_out(batch).logits, batch["findings"])[:, 0]
+        return {"loss": losses, "count": torch.ones_like(losses)}
+
+    def classify(self, batch: Mapping[str, Tensor]) -> FoldOutputs:
+        return self.network.classify(
+            batch["features"] if "features" in batch else self.network.features(batch["image"])
+        )
+
+    def held_out(self, batch: Mapping[str, Tensor]) -> FoldOutputs:
+        """For each study, the outputs of only the head that did not learn from it."""
+        outputs = self.classify(batch)
+        rows = torch.arange(len(outputs.logits), device=outputs.logits.device)
+        fold = batch.get("fold", torch.zeros_like(rows))
+        return FoldOutputs(outputs.logits[rows, fold, None], outputs.scores[rows, fold, None])
+
+
+def _finding_losses(logits: Tensor, findings: Tensor) -> Tensor:
+    """The mean loss [batch, folds] over the findings."""
+    truth = findings[:, None].expand_as(logits).float()
+    return functional.binary_cross_entropy_with_logits(logits, truth, reduction="none").mean(2)
+
+
+def _side_losses(scores: Tensor, left_share: Tensor) -> Tensor:
+    """The mean loss [batch, folds] of the share of each map that lies on the patient's left, the image's right."""
+    by_column = scores.flatten(3).softmax(3).view_as(scores).sum(3)
+    is_left = (torch.linspace(-1, 1, scores.shape[4], device=scores.device).sign() + 1) / 2
+    left = (by_column * is_left).sum(3).clamp(0, 1)
+    wanted = left_share[:, None].nan_to_num()
+    losses = -wanted * (left + 1e-4).log() - (1 - wanted) * (1 - left + 1e-4).log()
+    return (losses * ~left_share[:, None].isnan()).mean(2)
 
 
 class ReportObjective(Objective):

@@ -140,7 +140,7 @@ def _drafts(predictor: Predictor, table: Path) -> Iterator[_Case]:
     studies = read_studies(table, need_reports=False).frame.set_index("study")
     cells = read_table(table, expected=["image"])
     originals = resolve_paths(cells["dicom"], table.parent) if "dicom" in cells else {}
-    for study, draft in _drafts_of(predictor, table).items():
+    for study, draft in predictor.drafts(table).items():
         row, image = studies.loc[study, ["row", "image"]]
         source = originals.get(row) or image
         evidence = _evidence(source)
@@ -152,16 +152,6 @@ def _drafts(predictor: Predictor, table: Path) -> Iterator[_Case]:
         else:
             regions = {finding: report_content.fractions_item(box) for finding, box in boxes.items()}
         yield _Case({"row": row, "study": study}, evidence, report_content.draft_items(draft, regions))
-
-
-def _drafts_of(predictor: Predictor, table: Path) -> Mapping[str, CheckedDraft]:
-    if hasattr(predictor, "drafts"):
-        return predictor.drafts(table)
-    drafts = {}
-    for row in predictor.predict(table).to_dict("records"):
-        probabilities = {name[2:]: value for name, value in row.items() if name.startswith("p_")}
-        drafts[row["study"]] = CheckedDraft(row["generated"] or "The model wrote no text.", "", [], {}, probabilities)
-    return drafts
 
 
 def _stored_corners(box: Box, radiograph: Radiograph) -> np.ndarray:

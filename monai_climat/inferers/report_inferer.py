@@ -78,16 +78,18 @@ class ReportInferer(Inferer):
 
         `network` must be in evaluation mode. `gate` takes the place of its classifier's findings.
         """
-        seen = network.observe(inputs, gate)
-        return self.write(network, seen.masked, seen.gate)
+        observation = network.observe(inputs, gate)
+        return self.write(network, observation.masked, observation.gate)
 
     def step(self, network: EKAGen) -> Callable[[Mapping[str, Tensor]], dict[str, Tensor]]:
         """The `step` with which a `FastEvaluator` drafts reports."""
 
         def draft(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-            seen = network.observe(batch["image"])
-            kept = {name: getattr(seen, name) for name in ("probabilities", "mask", "descriptor")}
-            return kept | {"tokens": self.write(network, seen.masked, seen.gate)}
+            observation = network.observe(batch["image"])
+            outputs = {name: getattr(observation, name) for name in ("logits", "maps", "mask", "descriptor")}
+            if network.generator is not None:
+                outputs["tokens"] = self.write(network, observation.masked, observation.gate)
+            return outputs
 
         return draft
 

@@ -10,10 +10,11 @@ from monai_climat.errors import UserError
 class GlobalDistillationLoss(_Loss):
     """Global information self-distillation (GID), averaged over the tokens that are not padding::
 
-        loss = cross_entropy(student, target) + delta * KL(softmax(teacher / T) || softmax(student / T))
+        loss = cross_entropy(student, target) + delta * T^2 * KL(softmax(teacher / T) || softmax(student / T))
 
-    The paper's delta of 0.01 weighs a sum over 128 positions, which is 1.28 on this mean. No gradient reaches the
-    teacher, and without a teacher this is the cross-entropy alone.
+    The paper's delta of 0.01 weighs a sum over 128 positions, which is 1.28 on this mean. The factor T^2 keeps the
+    gradient of the softened term at the scale of the other's. No gradient reaches the teacher, and without a teacher
+    this is the cross-entropy alone.
 
     Args:
         delta: the weight of the distillation term.
@@ -31,7 +32,9 @@ class GlobalDistillationLoss(_Loss):
         super().__init__()
         if delta < 0 or temperature <= 0:
             raise UserError(f"Expected delta >= 0 and temperature > 0, but got {delta} and {temperature}.")
-        self.delta, self.temperature, self.pad_index = delta, temperature, pad_index
+        self.delta = delta
+        self.temperature = temperature
+        self.pad_index = pad_index
 
     def forward(
         self, input: Tensor, target: Tensor, teacher: Tensor | None = None, *, weight: Tensor | None = None
@@ -50,10 +53,10 @@ class GlobalDistillationLoss(_Loss):
         losses = functional.cross_entropy(student.flatten(0, -2), target.flatten().long(), reduction="none")
         losses = losses.view(target.shape)
         if teacher is not None:
-            own, taught = [
-                (logits / self.temperature).log_softmax(-1) for logits in (student, teacher.detach().float())
-            ]
-            losses = losses + self.delta * functional.kl_div(own, taught, reduction="none", log_target=True).sum(-1)
+            own = (student / self.temperature).log_softmax(-1)
+            taught = (teacher.detach().float() / self.temperature).log_softmax(-1)
+            divergence = functional.kl_div(own, taught, reduction="none", log_target=True).sum(-1)
+            losses = losses + self.delta * self.temperature**2 * divergence
         if weight is not None:
             losses = losses * weight[:, None]
         counted = target != self.pad_index

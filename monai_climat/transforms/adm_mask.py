@@ -1,10 +1,9 @@
 """Dimming what a classifier does not look at."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
 
 import torch
-from monai.config import KeysCollection
+from monai.config import KeysCollection, NdarrayOrTensor
 from monai.networks import eval_mode
 from monai.transforms import MapTransform, Transform
 from monai.utils import TransformBackends, convert_to_dst_type, convert_to_tensor
@@ -64,10 +63,10 @@ class ADMMask(Transform):
         self.thresholds = torch.as_tensor(thresholds).flatten()
         self.adm = DiscriminativeMap(theta=theta, gamma=gamma, dilation=dilation)
 
-    def __call__(self, img: Any) -> Any:
+    def __call__(self, img: NdarrayOrTensor) -> NdarrayOrTensor:
         return self.dim(img, self.masks(convert_to_tensor(img)[None])[0])
 
-    def dim(self, img: Any, mask: Tensor) -> Any:
+    def dim(self, img: NdarrayOrTensor, mask: Tensor) -> NdarrayOrTensor:
         """Apply a mask to one image, which keeps its type and metadata but becomes floating point."""
         dimmed = self.adm.dim(convert_to_tensor(img), mask)
         return convert_to_dst_type(dimmed, img, dtype=dimmed.dtype)[0]
@@ -87,7 +86,7 @@ class ADMMask(Transform):
         """The logits and the target layer's output, at which gradients stop."""
         seen = []
 
-        def capture(_layer: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
+        def capture(_layer: nn.Module, _inputs: tuple[Tensor, ...], output: Tensor) -> Tensor:
             seen.append(output.detach().requires_grad_())
             return seen[-1].clone()
 
@@ -110,7 +109,16 @@ class ADMMaskd(MapTransform):
 
     Args:
         keys: the images to dim, each by its own mask.
+        classifier: as in `ADMMask`.
         mask_postfix: if given, each mask is also stored under `<key>_<mask_postfix>`.
+        allow_missing_keys: pass over a key that a case lacks.
+
+    Example:
+        >>> from monai.networks.nets import DenseNet121
+        >>> classifier = DenseNet121(spatial_dims=2, in_channels=1, out_channels=14)
+        >>> transform = ADMMaskd("image", classifier, target_layer="class_layers.relu", mask_postfix="mask")
+        >>> sorted(transform({"image": torch.rand(1, 64, 64)}))
+        ['image', 'image_mask']
     """
 
     backend = ADMMask.backend
@@ -122,13 +130,13 @@ class ADMMaskd(MapTransform):
         *,
         mask_postfix: str | None = None,
         allow_missing_keys: bool = False,
-        **options: Any,
+        **options: object,
     ) -> None:
         super().__init__(keys, allow_missing_keys)
         self.transform = ADMMask(classifier, **options)
         self.mask_postfix = mask_postfix
 
-    def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+    def __call__(self, data: Mapping[Hashable, NdarrayOrTensor]) -> dict[Hashable, NdarrayOrTensor]:
         result = dict(data)
         for key in self.key_iterator(result):
             mask = self.transform.masks(convert_to_tensor(data[key])[None])[0]

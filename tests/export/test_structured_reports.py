@@ -31,7 +31,11 @@ def named(item, meaning):
 
 
 def outcomes(item):
-    return {part.ContentSequence[0].value: part.ContentSequence[1].value for part in named(item, "Outcome")}
+    return {
+        part.ContentSequence[0].value: number.value
+        for part in named(item, "Outcome")
+        for number in named(part, "Probability")
+    }
 
 
 def read_back(path, source):
@@ -74,8 +78,10 @@ def test_a_draft_of_a_converted_image_is_tied_to_the_named_dicom(tmp_path):
     assert export("chest_report", tmp_path, study.assign(dicom="chest.dcm")) == 0
     content = read_back(tmp_path / "out/row-2.dcm", source)
     draft = monai_climat.load(trained("chest_report")).explain({"image": study["image"].iloc[0]})
-    assert named(content, "Findings")[0].ContentSequence[0].value == (draft.report or "The model wrote no text.")
-    assert outcomes(content) == pytest.approx({name.replace("_", " "): p for name, p in draft.probabilities.items()})
+    assert named(content, "Findings")[0].ContentSequence[0].value == draft.report
+    assert outcomes(content) == pytest.approx(
+        {name.replace("_", " "): p for name, p in draft.probabilities.items() if p is not None}
+    )
 
 
 def test_mistakes_are_named(tmp_path):

@@ -14,7 +14,7 @@ GATES = torch.rand(7, 14, generator=torch.Generator().manual_seed(1)) > 0.7
 
 def make_network(vocab_size=9):
     """Random weights that write reports of several lengths."""
-    torch.manual_seed(12)
+    torch.manual_seed(8)
     network = EKAGen(vocab_size, classifier="tiny", pretrained=False, width=16, feedforward=16, max_length=14).eval()
     network.generator.knowledge.rks.normal_()
     for parameter in network.decoder.parameters():
@@ -87,6 +87,7 @@ def test_a_beam_wide_enough_finds_the_best_of_all_reports():
 
 def test_banned_tokens_and_repeated_runs_are_never_written():
     for report in write(make_network(), beams=2, length_bonus=9.0, no_repeat=2, banned=[4]).tolist():
+        report = [token for token in report if token]
         pairs = list(zip(report, report[1:], strict=False))
         assert len(set(pairs)) == len(pairs) and not {START, 4} & set(report)
 

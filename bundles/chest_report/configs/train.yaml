@@ -4,17 +4,23 @@
 # "auto" is chosen once from the cohort, as docs/chest_report.md lists. {default: X} is X unless a preset replaces it.
 # RUN/config.json shows the config as it ran.
 
-# The table
-cohort: null                # subject, study, image, report; optionally view, split and the findings
+# The table. One with findings and no reports trains the classifier alone.
+cohort: null                # subject, study, image, report; optionally view, split and a column for each finding
 output_dir: null
+findings: null              # any list of names; by default the 14 of CheXpert
 labeller: rules             # reads the findings that the table has no column for; chexbert, or a plugin's
 test_site: null             # hold out this site; a `split` column wins over this and the next
 test_fraction: 0.2          # or else this share of the people
 folds: 1                    # reports are not cross-validated
 
-# The image networks. Each is a timm name, monai/densenet121, tiny or a plugin's, or a mapping with a name and options.
+# The image networks. Each is a timm name, a Hugging Face id, monai/densenet121, tiny or a plugin's, or a mapping with
+# such a name and its options.
 preset: default             # or paper: the overlay presets/paper.yaml
-classifier: {default: {name: resnet18, freeze: 2}}  # the DiagnosisBot
+classifier: auto            # the DiagnosisBot; auto is the next two lines, or resnet18 without pretrained weights
+usual_classifier: {name: vit_small_patch14_dinov2.lvd142m, blocks: [6, 8]}
+usual_image_size: 336
+frozen: auto                # keep the classifier's encoder as it is, cache its features, and train `patch_head` on them
+patch_head: {folds: 4, width: 48, patch_share: 0.3}
 locator: {default: null}    # the anomaly locator; null lets the classifier serve
 backbone: {default: null}   # the generator's own ResNet or ViT; null lets it read the classifier's features
 pretrained: true
@@ -22,6 +28,7 @@ backbone_weights: null      # a local file in place of the downloaded weights of
 start_from: null            # a trained bundle to fine-tune
 classifiers_from: null      # a trained bundle whose classifiers are taken as they are
 image_size: auto
+equalise: auto              # equalise each image's histogram; auto does so if the training images are equalised
 
 # The generator
 knowledge: rks              # IEK: rks, pks or none
@@ -30,11 +37,11 @@ text_encoder: null          # a BERT, by hub name or folder, to embed the knowle
 adm: true                   # dim the image outside the regions behind its findings
 gid: frozen                 # the teacher that is distilled: frozen, moving (an average of the student) or none
 outline: {default: true}    # learn and write a sentence for each finding first
-true_gate: {default: true}  # train the generators on the true findings instead of the classifier's
-warm_start: {default: true} # the student starts from the teacher
-min_count: auto             # the people whose training reports must hold a word, for it to be learned
+true_gate: {default: true}  # train on the true findings instead of the classifier's; validation has the classifier's
+warm_start: false           # the student starts from the teacher, and keeps its knowledge
+min_count: auto             # the people whose training reports must share a word, or a sentence of the knowledge
 decoding:                   # values for the inferer; the combination with the best validation BLEU-4 plus F1 is kept
-  beams: {default: [8]}
+  beams: {default: [3]}
   length_bonus: {default: [0, 0.15, 0.3]}
   no_repeat: {default: [8]}
 
@@ -57,6 +64,7 @@ bundle_root: $@workflow.bundle_root
 dataset_dir: null           # MONAI asks for it; image paths are relative to the table
 
 # These follow from the cohort and the settings above, and cannot be set.
+num_findings: auto
 vocab_size: auto
 knowledge_width: auto
 outline_def: auto
@@ -70,14 +78,17 @@ preprocessing:
   _target_: Compose
   transforms:
   - {_target_: LoadRadiographd, keys: image}
+  - {_target_: HistogramNormalized, keys: image, min: 0, max: 1, _disabled_: $not @equalise}
   - {_target_: FitToSquared, keys: image, size: "@image_size"}
-augmentation:               # for the classifiers. It never flips, since the reports name sides.
+augmentation:               # for classifiers that are not frozen. It never flips, since the reports name sides.
   {_target_: RandBatchAugmentd, keys: image, rotate: 7, zoom: 0.12, shift: 0.04, gamma: [0.75, 1.35]}
 
 network_def:
   _target_: EKAGen
   vocab_size: "@vocab_size"
+  num_findings: "@num_findings"
   classifier: "@classifier"
+  patch_head: $@patch_head if @frozen else None
   locator: "@locator"
   backbone: "@backbone"
   pretrained: "@pretrained"
@@ -95,13 +106,13 @@ network_def:
   heads: {default: 4}
   feedforward: {default: 384}
   dropout: 0.1
-  image_noise: {default: 1}
+  image_noise: {default: 0}
   max_length: 128
 loss_def: {_target_: GlobalDistillationLoss, delta: 1.28, temperature: 4}
 
 stages:
   classifier:               # the classifier, and then the locator
-    objective: {_target_: FindingObjective, network: "@stage_network"}
+    objective: {_target_: FindingObjective, network: "@stage_network", side_weight: 1.5}
     max_epochs: "@classifier_epochs"
     lr: "@classifier_learning_rate"
     backbone_lr_multiplier: 1

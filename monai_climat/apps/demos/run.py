@@ -23,11 +23,11 @@ DEMOS: dict[str, tuple[str, int, dict[str, Any]]] = {
         400,
         {
             "classifier": "tiny",
+            "frozen": True,
             "image_size": 64,
             "classifier_learning_rate": 0.01,
             "classifier_epochs": 20,
-            "teacher_epochs": 16,
-            "max_epochs": 6,
+            "max_epochs": 12,
         },
     ),
 }

@@ -49,6 +49,8 @@ def _choose_images(choices: _Choices, facts: CohortFacts) -> None:
     if facts.prepared_shape:
         choices.default("spatial_dims", len(facts.prepared_shape) - 1)
         choices.default("image_size", facts.prepared_shape[-1])
+    if facts.backbone_size:
+        choices.default("image_size", facts.backbone_size)
     choices.default("spatial_dims", facts.spatial_dims)
     choices.default("colour", facts.colour)
     side = min(max(facts.image_side, 56), 224)

@@ -16,6 +16,7 @@ from monai_climat.data.images.cache import Case, prepare_case
 from monai_climat.data.images.files import probe_image
 from monai_climat.data.knees.localiser import fit_knee_span, is_bilateral, joints_at_mid_height
 from monai_climat.errors import UserError
+from monai_climat.networks.encoders.factory import own_image_size
 from monai_climat.transforms import PrepareImage
 
 SAMPLED_IMAGES = 40
@@ -40,6 +41,7 @@ class CohortFacts:
         joints_at_mid_height: nearly all the knees have their joint near the middle.
         knee_span: how many tibial widths ready-cut knees span, if that is unusual.
         has_named_backbone: the config builds the backbone from the setting of that name.
+        backbone_size: the size that the backbone asks for, which only a transformer or a Hugging Face model does.
         fine_tuned_members: the number of folds of the model that is being fine-tuned, or 0.
         gpu_bytes: the GPU's memory, or 0 on a CPU.
     """
@@ -57,6 +59,7 @@ class CohortFacts:
     joints_at_mid_height: bool = False
     knee_span: float | None = None
     has_named_backbone: bool = True
+    backbone_size: int | None = None
     fine_tuned_members: int = 0
     gpu_bytes: int = 0
 
@@ -81,6 +84,9 @@ def measure_cohort(given: GivenConfig[ForecastSettings], spec: ForecastSpec, lea
         return facts
     dims, colour, side = np.median([(info.spatial_dims, info.colour, max(info.shape)) for info in headers], axis=0)
     facts = replace(facts, spatial_dims=int(dims), colour=bool(colour >= 0.5), image_side=int(side))
+    backbone = given.settings.backbone
+    if facts.has_named_backbone and backbone != "auto" and dims == 2 and given.settings.image_size == "auto":
+        facts = replace(facts, backbone_size=own_image_size(str(backbone)))
 
     if all(config.raw.get(name) != "auto" for name in config.references("preprocessing")):
         shapes = _of_readable(lambda case: prepare_case(config["preprocessing"], case).shape, sample[:3])

@@ -9,6 +9,7 @@ from monai_climat.apps.forecasting.plan import ForecastPlan
 from monai_climat.apps.forecasting.spec import ForecastSpec
 from monai_climat.apps.images import fit_image_profile
 from monai_climat.networks import FoldEnsemble, ForecastModel
+from monai_climat.networks.encoders.factory import offline_options
 
 LARGEST_IMAGE_BATCH = 32
 
@@ -19,6 +20,8 @@ def package(plan: ForecastPlan, members: Sequence[ForecastModel], calibrated: Ca
     init_model = plan.init_model
     definition = config.literal("model")
     definition["network"] |= {"pretrained": False, "backbone_weights": None}
+    if options := offline_options(members[0].network.tokeniser.encoder):
+        definition["network"]["backbone_options"] = (definition["network"].get("backbone_options") or {}) | options
     network = members[0]
     if len(members) > 1:
         network = FoldEnsemble(members)

@@ -10,7 +10,6 @@ import numpy as np
 from torch import Tensor
 
 from monai_climat import distributed
-from monai_climat.apps.run_folder import RunFolder
 from monai_climat.files import atomic
 from monai_climat.networks.weights import load_tensors, save_tensors
 
@@ -18,9 +17,8 @@ Result = TypeVar("Result")
 CHUNK = 32  # studies in a batch wherever nothing is learned
 
 
-def once(run: RunFolder, name: str, compute: Callable[[], Result]) -> Result:
+def once(path: Path, compute: Callable[[], Result]) -> Result:
     """What `compute` gives, which must be tensors and plain values. It is loaded if an earlier start stored it."""
-    path = run.path / "checkpoints" / f"{name}.pt"
     if distributed.gather(path.exists())[0]:
         return load_tensors(path)
     result = compute()

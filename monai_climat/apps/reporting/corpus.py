@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monai_climat.data.reports.findings import Labeller, label_reports
+from monai_climat.data.reports.findings import FINDINGS, Labeller, label_reports
 from monai_climat.data.reports.sentences import split_sentences
 from monai_climat.data.reports.text import Vocabulary, readable
 from monai_climat.inferers.outline import ReportOutline
@@ -34,14 +34,20 @@ class Corpus:
 
     @classmethod
     def encode(
-        cls, texts: Sequence[str], findings: np.ndarray, vocabulary: Vocabulary, labeller: str | Labeller
+        cls,
+        texts: Sequence[str],
+        findings: np.ndarray,
+        vocabulary: Vocabulary,
+        labeller: str | Labeller,
+        names: Sequence[str] = FINDINGS,
     ) -> "Corpus":
+        """`findings` are the studies' true ones, and `names` are their names."""
         by_report = [split_sentences(text) for text in texts]
         distinct = sorted({text for report in by_report for text in report})
         tokens = {text: ids for text in distinct if (ids := vocabulary.encode(text))}
-        stated = label_reports([readable(vocabulary.decode(ids)) for ids in tokens.values()], labeller)
+        stated = label_reports([readable(vocabulary.decode(ids)) for ids in tokens.values()], labeller, names)
         sentences = {
-            text: Sentence(ids, np.flatnonzero(labels[:-1]).tolist())
+            text: Sentence(ids, np.flatnonzero(labels[: findings.shape[1] - 1]).tolist())
             for (text, ids), labels in zip(tokens.items(), stated, strict=True)
         }
         reports = [[sentences[text] for text in report if text in sentences] for report in by_report]

@@ -5,41 +5,57 @@ from typing import NamedTuple
 
 from monai_climat.apps.reporting.settings import Encoder, EncoderOptions, ReportSettings
 
-
-class Duration(NamedTuple):
-    """A stage takes about `steps` optimiser steps, within these numbers of epochs."""
-
-    steps: int
-    fewest_epochs: int
-    most_epochs: int
-
-
-DURATIONS = {
-    "classifier_epochs": Duration(380, 5, 30),
-    "teacher_epochs": Duration(900, 6, 60),
-    "max_epochs": Duration(250, 3, 25),
-}
-LEARNING_RATES = {"learning_rate": 2e-3, "classifier_learning_rate": 1e-3}
-FINE_TUNING_RATES = {"learning_rate": 2e-4, "classifier_learning_rate": 5e-5}
 LARGE_COHORT = 20_000  # training studies
+CNN_IMAGE_SIZE = 256
 
 
-def choose_settings(settings: ReportSettings, training_studies: int) -> dict[str, object]:
-    """The encoders as mappings, and a value for each setting that is "auto"."""
-    batches = math.ceil(training_studies / settings.batch_size)
-    automatic: dict[str, object] = {"min_count": 3 if training_studies < LARGE_COHORT else 10, "image_size": 256}
-    for name, duration in DURATIONS.items():
-        epochs = min(max(math.ceil(duration.steps / batches), duration.fewest_epochs), duration.most_epochs)
-        automatic[name] = epochs if settings.max_epochs == "auto" else settings.max_epochs
-    for name, rate in (FINE_TUNING_RATES if settings.start_from else LEARNING_RATES).items():
-        automatic[name] = rate if settings.learning_rate == "auto" else settings.learning_rate
-    chosen = {
-        name: value if getattr(settings, name) == "auto" else getattr(settings, name)
-        for name, value in automatic.items()
+class Facts(NamedTuple):
+    """What the choices depend on.
+
+    Attributes:
+        training_studies: their number.
+        classifier: the encoder of the DiagnosisBot.
+        own_image_size: the size that this encoder asks for, which only a transformer or a Hugging Face model does.
+        are_equalised: whether the training images have been histogram-equalised.
+    """
+
+    training_studies: int
+    classifier: Encoder
+    own_image_size: int | None
+    are_equalised: bool
+
+
+def choose_settings(settings: ReportSettings, facts: Facts) -> dict[str, object]:
+    """The encoders as mappings, and the final value of each setting that can be "auto"."""
+    has_weights = settings.pretrained or settings.backbone_weights is not None
+    frozen = has_weights and facts.own_image_size is not None if settings.frozen == "auto" else settings.frozen
+    batches = math.ceil(facts.training_studies / settings.batch_size)
+
+    def epochs(steps: int, fewest: int, most: int) -> int:
+        """As many as give about so many optimiser steps, unless `max_epochs` is given."""
+        return (
+            min(max(math.ceil(steps / batches), fewest), most) if settings.max_epochs == "auto" else settings.max_epochs
+        )
+
+    def rate(usual: float, for_fine_tuning: float) -> float:
+        if settings.learning_rate != "auto":
+            return settings.learning_rate
+        return for_fine_tuning if settings.start_from else usual
+
+    automatic = {
+        "frozen": frozen,
+        "image_size": facts.own_image_size or CNN_IMAGE_SIZE,
+        "equalise": facts.are_equalised,
+        "min_count": 3 if facts.training_studies < LARGE_COHORT else 10,
+        "classifier_epochs": epochs(780, 5, 30) if frozen else epochs(380, 5, 30),
+        "teacher_epochs": epochs(780, 6, 60),
+        "max_epochs": epochs(780, 6, 60),
+        "classifier_learning_rate": rate(2e-3 if frozen else 1e-3, 5e-5),
+        "learning_rate": rate(2e-3, 2e-4),
     }
-    for name in ("classifier", "locator", "backbone"):
-        chosen[name] = encoder_options(getattr(settings, name), pretrained=settings.pretrained)
-    return chosen
+    given = {name: value for name, value in settings if name in automatic and value != "auto"}
+    encoders = {"classifier": facts.classifier, "locator": settings.locator, "backbone": settings.backbone}
+    return automatic | given | {name: encoder_options(spec, pretrained=has_weights) for name, spec in encoders.items()}
 
 
 def encoder_options(encoder: Encoder | None, *, pretrained: bool) -> EncoderOptions | None:
@@ -48,7 +64,7 @@ def encoder_options(encoder: Encoder | None, *, pretrained: bool) -> EncoderOpti
         return None
     options: EncoderOptions = {"name": encoder} if isinstance(encoder, str) else encoder
     name = str(options["name"])
-    if name.startswith(("vit", "deit")):
+    if name.removeprefix("timm/").startswith(("vit_", "deit")):
         options = {"dynamic_img_size": True, "dynamic_img_pad": True, **options}
     elif name.startswith("swin_") and "size" not in options:
         options = {"strict_img_size": False, **options}

@@ -19,21 +19,27 @@ Encoder = str | Annotated[EncoderOptions, AfterValidator(_has_name)]
 
 
 class ReportSettings(TrainingSettings):
-    read_ids: ClassVar[frozenset[str]] = frozenset({"stages", "decoding"})
+    read_ids: ClassVar[frozenset[str]] = frozenset({"stages", "decoding", "usual_classifier", "usual_image_size"})
     wired_settings: ClassVar[frozenset[str]] = frozenset(
-        {"classifier", "locator", "backbone", "knowledge", "gating", "adm", "learning_rate", "classifier_learning_rate"}
+        {
+            *("classifier", "frozen", "locator", "backbone", "equalise", "knowledge", "gating", "adm"),
+            *("learning_rate", "classifier_learning_rate"),
+        }
     )
 
+    findings: Listed[str] | None
     labeller: str
     test_site: Listed[str] | None
     test_fraction: Annotated[float, Field(gt=0, lt=1)]
     folds: Literal[1]
 
     classifier: Encoder
+    frozen: bool | Auto
     locator: Encoder | None
     backbone: Encoder | None
     pretrained: bool
     image_size: PositiveInt | Auto
+    equalise: bool | Auto
     classifiers_from: OptionalPath
 
     knowledge: Literal["rks", "pks", "none"]

@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 
 from monai_climat.apps.bundle_io import TrainedBundle
 from monai_climat.apps.given_config import GivenConfig
@@ -16,15 +14,16 @@ from monai_climat.apps.reporting.evaluation import write_evaluation
 from monai_climat.apps.reporting.generator_stages import GeneratorStages
 from monai_climat.apps.reporting.packaging import package
 from monai_climat.apps.reporting.plan import ReportPlan, make_plan
-from monai_climat.apps.reporting.predictor import Reporter
+from monai_climat.apps.reporting.predictor import Reporter, predictions_table, without_arrays
+from monai_climat.apps.reporting.regions import draw_regions
 from monai_climat.apps.reporting.settings import InferenceSettings, ReportEvaluationSettings, ReportSettings
-from monai_climat.apps.run_folder import RunFolder
+from monai_climat.apps.reporting.views import store_views, training_gate
+from monai_climat.apps.run_folder import RunFolder, say
 from monai_climat.apps.task import Evaluation, Task, Verdict
 from monai_climat.data.dataset import CaseDataset
-from monai_climat.data.reports.findings import FINDINGS
+from monai_climat.data.reports.drafts import sentence_table
 from monai_climat.data.tables.table import write_table
 from monai_climat.files import atomic
-from monai_climat.visualize.overlays import overlay
 
 
 class ReportTask(Task[ReportPlan]):
@@ -43,22 +42,27 @@ class ReportTask(Task[ReportPlan]):
         network = plan.config["network_def"]
         if plan.init_model:
             network.load_state_dict(plan.init_model.network.state_dict())
-        train_classifiers(plan, run, network)
-        stages = GeneratorStages(plan, run, network)
-        descriptors = stages.store_views().numpy()
+        classifiers = train_classifiers(plan, run, network)
+        with run.writing() as staging:
+            write_table(plan.studies.dropped, staging / "dropped.csv")
+        if plan.corpus is None:
+            return package(plan, network, classifiers.calibration, plan.config.literal("train#inferer"))
+
+        say("masks: computing what the generators are shown")
+        gate = training_gate(plan, network, classifiers)
+        views = store_views(plan.config, run.path / "checkpoints", network, classifiers.studies, gate)
+        stages = GeneratorStages(plan, plan.corpus, run, network, views)
         stages.train_teacher()
-        knowledge_rows = stages.fit_knowledge()
         stages.train_student()
         inferer = stages.choose_decoding()
 
         reports = plan.learned.rows["report"]
-        library = ReportLibrary.fit(reports[plan.is_train].tolist(), descriptors[plan.is_train], reports.tolist())
+        library = ReportLibrary.fit(reports[plan.is_train].tolist(), views.descriptors[plan.is_train], reports.tolist())
         with run.writing() as staging:
             library.save(staging)
-            write_table(plan.studies.dropped, staging / "dropped.csv")
-            if knowledge_rows is not None:
-                write_table(_knowledge_table(plan, knowledge_rows.numpy()), staging / "knowledge.csv")
-        return package(plan, network, inferer)
+            if stages.knowledge_texts:
+                write_table(_knowledge_table(plan, stages.knowledge_texts), staging / "knowledge.csv")
+        return package(plan, network, classifiers.calibration, inferer)
 
     def test_tables(self, plan: ReportPlan, predictor: Reporter) -> list[tuple[Predictor, Table]]:
         predictor.labeller = plan.labeller
@@ -70,23 +74,23 @@ class ReportTask(Task[ReportPlan]):
     def write_predictions(
         self, predictor: Reporter, dataset: CaseDataset, settings: InferenceSettings, folder: Path
     ) -> None:
-        rows = []
-        for study, draft in zip(dataset.rows.itertuples(), predictor.draft(dataset), strict=True):
-            rows.append({"study": study.study} | draft.as_row())
-            if settings.overlays:
-                name = f"overlays/row-{study.row}.png"  # an id need not be a safe file name
-                picture = overlay(draft.image, draft.mask if draft.mask.any() else None)
+        studies = dataset.rows
+        drafts = list(map(without_arrays, predictor.draft(dataset)))
+        predictions = predictions_table(studies["study"], drafts)
+        if settings.overlays:  # named by row, since an id need not be a safe file name
+            predictions["overlay"] = [f"overlays/row-{row}.png" for row in studies["row"]]
+            for name, image, draft in zip(predictions["overlay"], studies["image"], drafts, strict=True):
                 with atomic(folder / name, durable=False) as partial:
-                    Image.fromarray(picture).save(partial, compress_level=1)
-                rows[-1]["overlay"] = name
-        write_table(pd.DataFrame(rows), folder / "predictions.csv")
+                    draw_regions(image, draft).save(partial, compress_level=1)
+        write_table(predictions, folder / "predictions.csv")
+        write_table(sentence_table(studies["study"], drafts), folder / "sentences.csv")
 
     def continuing_values(self, predictor: Reporter) -> dict[str, object]:
         return {"stage_network": predictor.network.classifier, "train_set": [], "val_set": []}
 
 
-def _knowledge_table(plan: ReportPlan, rows: np.ndarray) -> pd.DataFrame:
-    """The report that stands for each finding. It is blank where no training report has the finding."""
+def _knowledge_table(plan: ReportPlan, texts: list[str]) -> pd.DataFrame:
+    """The text that stands for each finding. It is blank where too few people's reports share one."""
     cases = plan.learned.arrays["findings"][plan.is_train].sum(axis=0)
-    chosen = plan.learned.rows[["study", "report"]].reindex(rows).reset_index(drop=True)
-    return pd.DataFrame({"finding": FINDINGS, "training_studies": cases}).join(chosen)
+    names = [*plan.findings, "no_finding"][: len(texts)]
+    return pd.DataFrame({"finding": names, "training_studies": cases, "report": texts})

@@ -34,7 +34,8 @@ class ReportGenerator(nn.Module):
         knowledge: "rks", "pks" or "none".
         gating: whether each image gets only the knowledge of its own findings, or all of it.
         pooling: how the findings' entries are joined: "concat" or "mean". A linear map follows either.
-        knowledge_width: the length of an entry, if the entries come from a separate text encoder such as BERT.
+        knowledge_width: the length of an entry that embeds a whole report, as a separate text encoder such as BERT
+            does. With None the entries come from `embed`, and have a row for each position of the report.
 
     Example:
         >>> generator = ReportGenerator(nn.Identity(), channels=32, vocab_size=50, knowledge="none")
@@ -88,7 +89,8 @@ class ReportGenerator(nn.Module):
         self.knowledge = None
         if knowledge != "none":
             entry_width = knowledge_width or width
-            self.knowledge = InstanceExpertKnowledge(num_findings, entry_width, source=knowledge)
+            length = None if knowledge_width else max_length
+            self.knowledge = InstanceExpertKnowledge(num_findings, entry_width, length=length, source=knowledge)
             self.pool = nn.Linear(entry_width * num_findings if pooling == "concat" else entry_width, width)
 
     def forward(self, view: Tensor, tokens: Tensor, gate: Tensor) -> Tensor:
@@ -96,31 +98,42 @@ class ReportGenerator(nn.Module):
 
         `view` is what the generator is shown of each image: the image itself or its features, whole or masked.
         """
-        return self.decoder.head(self.decoder(tokens, self.context(view, gate)))
+        return self.decoder.head(self.decoder(tokens, self.context(view, gate, tokens.shape[1])))
 
-    def context(self, view: Tensor, gate: Tensor) -> Context:
-        """Everything that the decoder needs of each image."""
+    def context(self, view: Tensor, gate: Tensor, length: int | None = None) -> Context:
+        """Everything that the decoder needs of each image, for reports of up to `length` tokens."""
         features = self.backbone(view)
         positions = functional.interpolate(self.positions, features.shape[2:], mode="bilinear", align_corners=True)
         patches = self.project(features.flatten(2).mT.to(positions.dtype)) + positions.flatten(2).mT
         if self.training and self.image_noise:
             patches = patches + self.image_noise * torch.randn_like(patches[:, :1])
-        return self.decoder.context(self.transformer(patches), self._pooled_knowledge(gate)[:, None])
+        return self.decoder.context(self.transformer(patches), self._pooled_knowledge(gate, length))
 
     @torch.no_grad()
     def embed(self, reports: Sequence[Sequence[int]]) -> Tensor:
-        """Embed each report's tokens as the mean of the decoder's word embeddings. The result is [reports, width]."""
-        words = self.decoder.words.weight
-        return torch.stack([words[list(report)].mean(0) for report in reports])
+        """Embed reports' tokens with the decoder's word embeddings, padded to [reports, max_length, width].
 
-    def _pooled_knowledge(self, gate: Tensor) -> Tensor:
+        Row t holds the report's word t, so the decoder meets it when it is about to write its own word t.
+        """
+        tokens = torch.zeros(len(reports), self.decoder.max_length, dtype=torch.long)
+        for row, report in zip(tokens, reports, strict=True):
+            row[: len(report)] = torch.as_tensor(report[: len(row)])
+        return self.decoder.words(tokens.to(self.positions.device))
+
+    def _pooled_knowledge(self, gate: Tensor, length: int | None) -> Tensor:
+        """The entries of the findings that are on, joined at each position: [batch, positions, width]."""
         if self.knowledge is None:
-            return self.positions.new_zeros(len(gate), 0)
-        entries = self.knowledge(gate if self.gating else torch.ones_like(gate))
+            return self.positions.new_zeros(len(gate), 1, 0)
+        entries = self.knowledge.entries()
+        entries = entries.view(len(entries), -1, entries.shape[-1])[:, :length]  # [findings, positions, entry width]
         entries = functional.layer_norm(entries, entries.shape[-1:], eps=1e-12)  # one scale for all; zeros stay zeros
-        if self.pooling == "concat":
-            return self.pool(entries.flatten(1))
-        return self.pool(entries.sum(1) / entries.any(2).sum(1, keepdim=True).clamp(min=1))
+        is_on = (gate if self.gating else torch.ones_like(gate)).to(entries.dtype)
+        if self.pooling == "mean":
+            count = (is_on * entries.flatten(1).any(1)).sum(1, keepdim=True)
+            return self.pool(torch.einsum("bf,fpe->bpe", is_on / count.clamp(min=1), entries))
+        # A linear map of the concatenation is the sum of each entry's own part of it, which the whole batch shares.
+        projected = torch.einsum("fpe,wfe->fpw", entries, self.pool.weight.unflatten(1, (len(entries), -1)))
+        return torch.einsum("bf,fpw->bpw", is_on, projected) + self.pool.bias
 
 
 def _plane_waves(width: int) -> Tensor:

@@ -22,6 +22,8 @@ class InstanceExpertKnowledge(nn.Module):
     Args:
         num_findings: the number of findings.
         width: the length of an embedding.
+        length: the number of positions, for embeddings [length, width] that keep the order of a report's words.
+            None is for embeddings [width] of a whole report.
         source: the set that is retrieved, "rks" or "pks".
 
     Example:
@@ -32,38 +34,53 @@ class InstanceExpertKnowledge(nn.Module):
         [[[0.0, 0.0, 0.0], [0.0, 0.0, 1.0]]]
     """
 
-    def __init__(self, num_findings: int, width: int, *, source: str = "rks") -> None:
+    def __init__(self, num_findings: int, width: int, *, length: int | None = None, source: str = "rks") -> None:
         super().__init__()
         require_choice("knowledge source", source, ("rks", "pks"))
         self.source = source
-        self.register_buffer("pks", torch.full((num_findings, width), torch.nan))
-        self.register_buffer("rks", torch.full((num_findings, width), torch.nan))
+        shape = (num_findings, width) if length is None else (num_findings, length, width)
+        self.register_buffer("pks", torch.full(shape, torch.nan))
+        self.register_buffer("rks", torch.full(shape, torch.nan))
         self._known_to_be_fitted = False
 
     @torch.no_grad()
-    def fit(self, embeddings: Tensor, labels: Tensor) -> Tensor:
-        """Fit both sets from `embeddings` [reports, width] and `labels` [reports, findings], positive where present.
+    def fit(self, embeddings: Tensor, labels: Tensor, candidates: tuple[Tensor, Tensor] | None = None) -> Tensor:
+        """Fit both sets.
 
-        Returns, for each finding, the index of the report that stands for it, or -1 where no report has it.
+        Args:
+            embeddings: [reports, width] or [reports, length, width].
+            labels: [reports, findings], positive where a report has the finding.
+            candidates: the embeddings and labels of the texts from which RKS is chosen, if these are not the reports
+                themselves. A finding that has no candidate keeps its PKS.
+
+        Returns:
+            For each finding, the index of the text that stands for it, or -1 where there is none.
         """
-        findings, width = self.pks.shape
-        if embeddings.shape[1:] != (width,) or labels.shape != (len(embeddings), findings) or not len(labels):
+        findings, *entry = self.pks.shape
+        if list(embeddings.shape[1:]) != entry or labels.shape != (len(embeddings), findings) or not len(labels):
             raise UserError(
-                f"Expected embeddings [reports, {width}] and labels [reports, {findings}] of at least one report, "
-                f"but got {list(embeddings.shape)} and {list(labels.shape)}."
+                f"Expected embeddings [reports, {', '.join(map(str, entry))}] and labels [reports, {findings}] of at "
+                f"least one report, but got {list(embeddings.shape)} and {list(labels.shape)}."
             )
-        embeddings = embeddings.to(self.pks)
-        members = (labels > 0).T.to(self.pks.device)  # [findings, reports]
-        counts = members.sum(1, keepdim=True)
-        self.pks.copy_(members.to(embeddings) @ embeddings / counts.clamp(min=1))
-        cosines = functional.normalize(self.pks, dim=1) @ functional.normalize(embeddings, dim=1).T
-        nearest = cosines.masked_fill(~members, -torch.inf).argmax(1)
-        self.rks.copy_(embeddings[nearest] * (counts > 0))
-        return nearest.masked_fill(counts[:, 0] == 0, -1)
+        members = (labels > 0).T.to(self.pks)  # [findings, reports]
+        means = members @ embeddings.flatten(1).to(self.pks) / members.sum(1, keepdim=True).clamp(min=1)
+        self.pks.copy_(means.view_as(self.pks))
+        self.rks.copy_(self.pks)
+
+        texts, text_labels = candidates or (embeddings, labels)
+        if not len(texts):
+            return torch.full((findings,), -1)
+        is_candidate = (text_labels > 0).T.to(self.pks.device)
+        cosines = functional.normalize(means, dim=1) @ functional.normalize(texts.flatten(1).to(means), dim=1).T
+        nearest = cosines.masked_fill(~is_candidate, -torch.inf).argmax(1)
+        has_candidate = is_candidate.any(1)
+        self.rks[has_candidate] = texts.to(self.rks)[nearest[has_candidate]]
+        return nearest.masked_fill(~has_candidate, -1).cpu()
 
     def forward(self, gate: Tensor) -> Tensor:
-        """`gate` [batch, findings] gives [batch, findings, width], with zeros for the findings that are off."""
-        return gate.unsqueeze(-1) * self.entries()
+        """The entries [batch, findings, ...] for a `gate` [batch, findings], with zeros for findings that are off."""
+        entries = self.entries()
+        return gate.view(gate.shape + (1,) * (entries.ndim - 1)) * entries
 
     def entries(self) -> Tensor:
         """The set that is retrieved, with every finding on."""

@@ -8,11 +8,13 @@ from torch import nn
 from monai_climat import plugins
 from monai_climat.errors import UserError, suggest
 from monai_climat.networks.encoders.frozen_layers import freeze_batch_norms, freeze_stages
+from monai_climat.networks.encoders.huggingface import HuggingFaceEncoder, hugging_face_image_size, is_hugging_face_name
 from monai_climat.networks.encoders.monai_encoders import MONAI_BACKBONES, MonaiEncoder
 from monai_climat.networks.encoders.timm_encoder import TimmEncoder
 from monai_climat.networks.weights import load_weights
 
 MONAI_PREFIX = "monai/"
+TIMM_PREFIX = "timm/"
 
 
 def make_encoder(
@@ -30,7 +32,8 @@ def make_encoder(
     """Build a module that maps images in 0..1 to features [batch, out_channels, *grid].
 
     Args:
-        name: an encoder plugin ("tiny", "shufflenet"), "monai/<name>", or in 2D any timm name.
+        name: an encoder plugin ("tiny", "shufflenet"), or "monai/<name>". In 2D it can also be any timm name, or
+            the Hugging Face id or folder of a transformers model.
         spatial_dims: 2 or 3.
         in_channels: the number of channels in an image.
         pretrained: whether to start from downloaded weights.
@@ -38,7 +41,8 @@ def make_encoder(
         image_size: the size of the images, which a transformer needs for its positions.
         freeze: the number of early stages of a timm encoder that do not learn.
         freeze_norm: whether batch norms keep their pretrained statistics and weights.
-        options: further arguments of `timm.create_model`.
+        options: further arguments of `timm.create_model`. For a plain vision transformer, `blocks` lists the blocks,
+            counted from 1, whose outputs are joined in place of the last one's.
 
     Example:
         >>> import torch
@@ -54,7 +58,12 @@ def make_encoder(
         elif name.startswith(MONAI_PREFIX) or spatial_dims == 3:
             name = name.removeprefix(MONAI_PREFIX)
             encoder = MonaiEncoder(name, spatial_dims=spatial_dims, in_channels=in_channels, pretrained=download)
+        elif is_hugging_face_name(name):
+            if weights:
+                raise UserError(f"'{name}' takes no weights file. Give the downloaded model's folder as its name.")
+            encoder = HuggingFaceEncoder(name, pretrained=download, **options)
         else:
+            name = name.removeprefix(TIMM_PREFIX)
             _require_timm_name(name)
             encoder = TimmEncoder(
                 name, in_channels=in_channels, pretrained=download, weights=weights, image_size=image_size, **options
@@ -78,10 +87,33 @@ def make_encoder(
     return encoder
 
 
+def own_image_size(name: str) -> int | None:
+    """The side of the images that a transformer of timm, or any Hugging Face model, was trained on.
+
+    It is None for the other encoders, which are convolutional and suit any size.
+    """
+    if name in plugins.names("encoder") or name.startswith(MONAI_PREFIX):
+        return None
+    if is_hugging_face_name(name):
+        return hugging_face_image_size(name)
+    import timm
+
+    name = name.removeprefix(TIMM_PREFIX)
+    _require_timm_name(name)
+    config = timm.models.get_pretrained_cfg(name)
+    return config.input_size[-1] if config.fixed_input_size else None
+
+
+def offline_options(encoder: nn.Module | None) -> dict[str, object]:
+    """The options with which `make_encoder` builds this encoder again without a download."""
+    return {"architecture": encoder.architecture} if isinstance(encoder, HuggingFaceEncoder) else {}
+
+
 def _require_timm_name(name: str) -> None:
     import timm
 
-    if timm.is_model(name):
+    architecture, _, tag = name.partition(".")
+    if timm.is_model(architecture) and (not tag or name in timm.list_pretrained()):
         return
     own_names = [*plugins.names("encoder"), *(MONAI_PREFIX + backbone for backbone in MONAI_BACKBONES)]
     hint = suggest(name, [*timm.list_models(), *own_names])

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+from monai_climat.errors import UserError
 
 
 class TimmEncoder(nn.Module):
@@ -18,6 +21,7 @@ class TimmEncoder(nn.Module):
         pretrained: bool,
         weights: str | Path | None,
         image_size: int | Sequence[int] | None,
+        blocks: Sequence[int] | None = None,
         **options: object,
     ) -> None:
         import timm
@@ -31,15 +35,32 @@ class TimmEncoder(nn.Module):
             name, pretrained=pretrained or bool(weights), in_chans=in_channels, num_classes=0, **options
         )
         self.out_channels = self.model.num_features
+        self.blocks = blocks
+        if blocks:
+            is_plain = isinstance(self.model, timm.models.VisionTransformer | timm.models.Eva)
+            if not is_plain or not 0 < min(blocks) <= max(blocks) <= len(self.model.blocks):
+                raise UserError(f"blocks is {list(blocks)}, but '{name}' is not a plain vision transformer with them.")
+            self.model.prune_intermediate_layers([max(blocks) - 1], prune_norm=True)
+            self.out_channels *= len(set(blocks))
         self.register_buffer("mean", per_channel(self.model.pretrained_cfg["mean"], in_channels))
         self.register_buffer("std", per_channel(self.model.pretrained_cfg["std"], in_channels))
 
     def forward(self, image: Tensor) -> Tensor:
-        features = self.model.forward_features((image - self.mean) / self.std)
+        image = (image - self.mean) / self.std
+        if self.blocks:
+            indices = [block - 1 for block in self.blocks]
+            return join_blocks(self.model.forward_intermediates(image, indices=indices, intermediates_only=True))
+        features = self.model.forward_features(image)
         if features.ndim == 3:  # [batch, class tokens + patches, channels]
             rows, columns = self.model.patch_embed.dynamic_feat_size(image.shape[2:])
             return features[:, -rows * columns :].mT.unflatten(2, (rows, columns))
         return features.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", None) == "NHWC" else features
+
+
+def join_blocks(grids: Sequence[Tensor]) -> Tensor:
+    """Concatenate blocks' outputs [batch, channels, rows, columns], after giving each patch of each one scale."""
+    patches = [grid.movedim(1, -1).float() for grid in grids]
+    return torch.cat([functional.layer_norm(part, part.shape[-1:]) for part in patches], -1).movedim(-1, 1)
 
 
 def per_channel(values: Sequence[float], channels: int) -> Tensor:

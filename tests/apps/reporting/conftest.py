@@ -47,7 +47,7 @@ def few(cohort):
 @pytest.fixture(scope="package")
 def trained(cohort, tmp_path_factory):
     """A run that has really learned the cohort."""
-    learning = {"classifier_epochs": 16, "teacher_epochs": 12, "max_epochs": 4, "batch_size": 16}
+    learning = {"classifier_epochs": 16, "teacher_epochs": 12, "max_epochs": 4, "warm_start": True, "batch_size": 16}
     rates = {"learning_rate": 0.01, "classifier_learning_rate": 0.02, "network_def#width": 32, "network_def#dropout": 0}
     with without_meteor():
         return train(cohort, tmp_path_factory.mktemp("trained") / "run", **learning, **rates)

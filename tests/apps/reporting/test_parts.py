@@ -1,11 +1,11 @@
 import numpy as np
-import pytest
+import pandas as pd
 import torch
 from monai.bundle import ConfigParser
 
 from monai_climat.apps.reporting.corpus import Corpus, decode_reports
-from monai_climat.apps.reporting.thresholds import fit_thresholds
-from monai_climat.data.reports.findings import label_reports
+from monai_climat.apps.reporting.knowledge import fit_knowledge
+from monai_climat.data.reports.findings import FINDINGS, label_reports
 from monai_climat.data.reports.text import Vocabulary
 from monai_climat.engines import ReportObjective
 from monai_climat.inferers import ReportOutline
@@ -46,23 +46,33 @@ def test_training_never_swaps_left_and_right():
     assert augmented[..., 16:].max() < 0.05
 
 
-def test_calibrated_probabilities_get_half_the_best_f1_and_a_common_finding_its_own_threshold():
-    generator = torch.Generator().manual_seed(0)
-    logits = torch.randn(20_000, 3, generator=generator) * 1.5 - torch.tensor([2.0, 2.0, 12.0])
-    labels = torch.rand(logits.shape, generator=generator) < logits.sigmoid()
-    thresholds = fit_thresholds(logits, labels)
-    on = logits.sigmoid() > thresholds
-    f1 = 2 * (on & labels).sum() / (on.sum() + labels.sum())
-    torch.testing.assert_close(thresholds, (f1 / 2).expand(3), atol=0.04, rtol=0)
-    shifted = fit_thresholds(logits + torch.tensor([1.0, 0, 0]), labels).logit()
-    assert shifted[0] - shifted[1] == pytest.approx(1, abs=0.25)
+def test_no_text_that_fewer_than_three_people_wrote_enters_the_knowledge():
+    texts = ["No effusion. The spine is straight."] * 3 + ["Left rib fracture."] * 4
+    texts += [f"Mild cardiomegaly. The {part} is straight." for part in ("aorta", "trachea", "spine")]
+    people = pd.Series([*"abc", *"dddd", *"efg"])
+    vocabulary = Vocabulary.fit(texts, min_count=1)
+    corpus = Corpus.encode(texts, label_reports(texts), vocabulary, "rules")
+    generator = ReportGenerator(torch.nn.Identity(), 4, len(vocabulary), width=8, max_length=12)
+    embedded = []
+    chosen = fit_knowledge(
+        generator.knowledge, lambda tokens: embedded.extend(tokens) or generator.embed(tokens), corpus, people, 3
+    )
+    standing = {
+        name: text
+        for name, text in zip(FINDINGS, decode_reports(map(np.array, chosen), vocabulary), strict=True)
+        if text
+    }
+    assert standing == {"cardiomegaly": "Mild cardiomegaly.", "no_finding": texts[0]}
+    words = {vocabulary.words[token] for tokens in embedded for token in tokens}
+    assert "spine" in words and not words & {"aorta", "trachea", "rib"}
+    assert not generator.knowledge.pks[FINDINGS.index("fracture")].any()
 
 
 def test_a_frozen_teachers_stored_states_give_its_loss_and_a_moving_teacher_follows_the_student():
     torch.manual_seed(0)
     student, teacher = (ReportGenerator(torch.nn.Identity(), 4, 9, width=8, feedforward=8).eval() for _ in range(2))
     for generator in (student, teacher):
-        generator.knowledge.fit(torch.randn(14, 8), torch.eye(14))
+        generator.knowledge.fit(torch.randn(14, 128, 8), torch.eye(14))
     tokens, gate = torch.tensor([[1, 5, 6, 2]]), torch.ones(1, 14)
     batch = {"view": torch.rand(1, 4, 2, 2), "whole": torch.rand(1, 4, 2, 2), "tokens": tokens, "gate": gate}
     batch["teacher_states"] = teacher.decoder(tokens, teacher.context(batch["whole"], gate))

@@ -17,5 +17,5 @@ def test_a_bundle_of_format_version_1_gives_the_same_reports(tmp_path):
         use("inference", STORED / "bundle", STORED / "studies.csv", tmp_path, device="cpu") / "predictions.csv"
     )
     for predictions in (in_python, by_command):
-        assert predictions["generated"].tolist() == expected["generated"].tolist()
+        assert predictions["unchecked"].tolist() == expected["generated"].tolist()
         np.testing.assert_allclose(predictions[expected.columns[2:]], expected.iloc[:, 2:], atol=1e-3)

@@ -4,12 +4,14 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from PIL import Image, ImageOps
 
 import monai_climat
 from monai_climat.apps.demos.chests import make_cohort, named_sides
-from monai_climat.apps.reporting import checkpoints, classifier_stage, generator_stages, plan
+from monai_climat.apps.reporting import checkpoints, generator_stages, plan
 from monai_climat.data.images.cache import prepare_case
 from monai_climat.data.reports.findings import FINDINGS, label_reports
 from monai_climat.engines import FastEvaluator, ReportObjective
@@ -23,25 +25,37 @@ from tests.apps.reporting.runs import CONFIG, SMALL, read, rewritten, same_weigh
 def test_reports_name_the_findings_on_the_right_side_and_depend_on_the_image(trained):
     predictions = read(trained / "predictions.csv")
     sides = [
-        side == named_sides(row.generated).get(finding)
+        side == named_sides(row.unchecked).get(finding)
         for row in predictions.itertuples()
         for finding, side in named_sides(row.reference).items()
     ]
     assert len(sides) > 20 and np.mean(sides) >= 0.9
     metrics = json.loads((trained / "metrics.json").read_text())
     assert metrics["clinical_f1_micro"] > 0.9 > 0.6 > metrics["shuffled_images"]["clinical_f1_micro"]
+    assert (
+        metrics["unchecked"]["clinical_f1_micro"]
+        > 0.9
+        > 0.6
+        > metrics["unchecked"]["shuffled_images"]["clinical_f1_micro"]
+    )
     assert set(metrics["baselines"]) == {"fixed_report", "nearest_image"}
 
 
 def test_every_test_study_is_scored_against_its_whole_reference(trained, cohort):
     predictions, tested = read(trained / "predictions.csv"), read(cohort).query("split == 'test'")
-    assert list(predictions) == ["study", "reference", "generated", *(f"p_{finding}" for finding in FINDINGS)]
+    assert list(predictions) == [
+        "study",
+        "reference",
+        "generated",
+        "unchecked",
+        *(f"p_{finding}" for finding in FINDINGS),
+    ]
     assert predictions["reference"].tolist() == tested["report"].tolist()
     assert json.loads((trained / "metrics.json").read_text())["studies"] == 37
 
 
 def test_drafts_are_prose_without_placeholders_comparisons_or_special_tokens(trained):
-    generated = read(trained / "predictions.csv")["generated"]
+    generated = read(trained / "predictions.csv")["unchecked"]
     assert generated.str.fullmatch(r"([A-Z][a-z ]+\. ?)+").all()
     assert not {"xxxx", "unchanged", "prior", "stable"} & set(monai_climat.load(trained).vocabulary.words)
 
@@ -49,9 +63,9 @@ def test_drafts_are_prose_without_placeholders_comparisons_or_special_tokens(tra
 def test_the_run_records_a_training_report_for_each_finding(trained, cohort):
     knowledge, studies = read(trained / "knowledge.csv").set_index("finding"), read(cohort).set_index("study")
     for finding in ("cardiomegaly", "lung_lesion", "pleural_effusion", "no_finding"):
-        assert studies.loc[knowledge.loc[finding, "study"], "split"] == "train"
+        assert (studies.query("split == 'train'")["report"] == knowledge.loc[finding, "report"]).sum() >= 3
         assert label_reports([knowledge.loc[finding, "report"]])[0, FINDINGS.index(finding)]
-    assert knowledge.loc["fracture", "study"] == ""
+    assert knowledge.loc["fracture", "report"] == ""
 
 
 def test_the_bundle_holds_no_ids_paths_or_report_text(trained, cohort):
@@ -74,15 +88,76 @@ def test_test_rows_are_read_once_and_change_nothing_that_is_fitted(brief, few, t
 def test_the_teacher_sees_whole_images_and_the_student_masked_ones_as_in_use(few, tmp_path, monkeypatch):
     batches, forward = [], ReportObjective.forward
     monkeypatch.setattr(ReportObjective, "forward", lambda o, b: batches.append(b) or forward(o, b))
-    monkeypatch.setattr(classifier_stage, "fit_thresholds", lambda *_: torch.tensor([1.0, 0.0, *[1.0] * 11]))
     reporter = monai_climat.load(train(few, tmp_path, gid="moving", **{"network_def#theta": 0.9}))
     images = read(few).query("split != 'test'")["image"]
     teacher, student = batches
     for batch, key, view in ((teacher, "view", "whole"), (student, "whole", "whole"), (student, "view", "masked")):
         prepared = [prepare_case(reporter.preprocessing, {"image": path}) for path in images.iloc[batch["row"]]]
-        seen = reporter.network.observe(as_image(torch.tensor(np.stack(prepared))))
+        seen = reporter.network.observe(as_image(torch.tensor(np.stack(prepared))), batch["gate"])
         assert (seen.whole - seen.masked).abs().max() > 0.01
         torch.testing.assert_close(batch[key].float(), getattr(seen, view), atol=1e-3, rtol=1e-3)
+
+
+def test_training_has_the_true_findings_validation_the_predicted_ones_and_no_knowledge_is_swapped(
+    few, tmp_path, monkeypatch
+):
+    gates = {"forward": [], "validate": []}
+    knowledge = {}
+    for name, calls in gates.items():
+
+        def recording(objective, batch, method=getattr(ReportObjective, name), calls=calls):  # noqa: B008
+            calls.append(batch)
+            first = knowledge.setdefault(objective.network, objective.network.knowledge.rks.clone())
+            assert torch.equal(first, objective.network.knowledge.rks)
+            return method(objective, batch)
+
+        monkeypatch.setattr(ReportObjective, name, recording)
+    reporter = monai_climat.load(train(few, tmp_path))
+    network = reporter.network
+    studies = read(few).query("split != 'test'")
+    truth = torch.tensor(label_reports(studies["report"]))
+    assert all(torch.equal(batch["gate"], truth[batch["row"]]) for batch in gates["forward"])
+    for batch in gates["validate"]:
+        images = [prepare_case(reporter.preprocessing, {"image": path}) for path in studies["image"].iloc[batch["row"]]]
+        assert torch.equal(batch["gate"], network.observe(as_image(torch.tensor(np.stack(images)))).gate)
+        assert not torch.equal(batch["gate"], truth[batch["row"]])
+    assert len(knowledge) == 2 and torch.equal(list(knowledge.values())[-1], network.generator.knowledge.rks)
+
+
+def test_a_table_of_labels_trains_a_frozen_classifier_that_a_run_on_reports_can_take(cohort, few, tmp_path):
+    def labels(table):
+        found = {"Mass": "upper lobe mass", "Effusion": "(?:left|right) pleural"}
+        columns = {name: table["report"].str.contains(words).astype(int) for name, words in found.items()}
+        return table.drop(columns="report").assign(**columns)
+
+    frozen = {"findings": ["Effusion", "Mass"], "frozen": True, "patch_head#patch_share": 1, "max_epochs": 12}
+    table = rewritten(cohort, tmp_path / "labels.csv", labels)
+    alone = train(table, tmp_path / "alone", learning_rate=0.01, precision="bfloat16", **frozen)
+    assert list(read(alone / "predictions.csv")) == ["study", "generated", "unchecked", "p_effusion", "p_mass"]
+    assert json.loads((alone / "metrics.json").read_text())["auroc_mean"] > 0.9
+    assert set(read(alone / "history.csv")["stage"]) == {"classifier"}
+    assert len(list(alone.glob("cache/features-*/*.npy"))) == 184
+    assert monai_climat.load(alone).calibration.rules[0].cases == read(table).query("split != 'test'")["Effusion"].sum()
+
+    full = train(few, tmp_path / "full", classifiers_from=str(alone), precision="bfloat16")
+    assert all(torch.equal(value, weights(full)[name]) for name, value in weights(alone).items())
+    adapter, hidden = (weights(full)[f"{part}.weight"] for part in ("generator.backbone", "classifier.head.hidden"))
+    assert 0 < (adapter - hidden).abs().max() < 0.01, "the adapter starts from the classifier's layer, and learns"
+    with pytest.raises(SystemExit, match="keeps what 'findings' sets"):
+        train(few, tmp_path / "other", classifiers_from=str(alone), findings=["edema"])
+
+
+def test_a_model_that_learned_from_equalised_images_equalises_any_other(few, brief, tmp_path):
+    def equalised(table):
+        for row, path in enumerate(table["image"]):
+            ImageOps.equalize(Image.open(path)).save(tmp_path / f"{row}.png")
+        return table.assign(image=[f"{row}.png" for row in range(len(table))])
+
+    run = train(rewritten(few, tmp_path / "t.csv", equalised), tmp_path / "run", gid="none", knowledge="none")
+    cases = [{"image": read(few)["image"][0]}, {"image": str(tmp_path / "0.png")}]
+    for folder, alike in ((run, True), (brief, False)):
+        plain, given = (monai_climat.load(folder).preprocessing(case)["image"] for case in cases)
+        assert ((plain - given).abs().mean() < 0.02) == alike
 
 
 def test_a_run_stopped_in_every_stage_resumes_to_the_same_weights(brief, few, tmp_path, monkeypatch):
@@ -111,7 +186,7 @@ def test_a_run_stopped_in_every_stage_resumes_to_the_same_weights(brief, few, tm
 
 
 def test_the_base_row_of_the_ablation_takes_another_runs_classifier(trained, few, tmp_path):
-    base = {"knowledge": "none", "adm": "false", "gid": "none", "outline": "false", "warm_start": False}
+    base = {"knowledge": "none", "adm": "false", "gid": "none", "outline": "false"}
     state = weights(train(few, tmp_path, classifiers_from=str(trained), **base))
     assert set(read(tmp_path / "history.csv")["stage"]) == {"student"}
     assert not any("knowledge" in name for name in state)
@@ -161,7 +236,7 @@ def test_fine_tuning_keeps_the_vocabulary_and_knowledge_and_remembers_both_cohor
     tuned = train(new, tmp_path / "run", start_from=str(trained / "bundle"), small=False)
     assert monai_climat.load(tuned).vocabulary.words == monai_climat.load(trained).vocabulary.words
     assert torch.equal(*(weights(run)["generator.knowledge.rks"] for run in (tuned, trained)))
-    assert json.loads((tuned / "metrics.json").read_text())["bleu_1"] > 0.7
+    assert json.loads((tuned / "metrics.json").read_text())["unchecked"]["bleu_1"] > 0.7
     unmarked = rewritten(few, tmp_path / "old.csv", lambda table: table.drop(columns="split"))
     with pytest.raises(SystemExit, match="trained or calibrated on"):
         use("evaluating", tuned / "bundle", unmarked, tmp_path / "out")
@@ -227,4 +302,4 @@ def test_two_processes_write_what_one_does_from_the_same_weights(few, tmp_path):
     alone = read(use("evaluating", tmp_path / "run/bundle", few, tmp_path / "out") / "predictions.csv")
     together = read(tmp_path / "run/predictions.csv")
     assert together[["study", "generated"]].equals(alone[["study", "generated"]])
-    np.testing.assert_allclose(together.iloc[:, 3:], alone.iloc[:, 3:], atol=1e-5)
+    np.testing.assert_allclose(*(table.iloc[:, 4:].apply(pd.to_numeric) for table in (together, alone)), atol=1e-5)

@@ -2,12 +2,14 @@ import json
 import shutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from monai import bundle
 from PIL import Image
 
 import monai_climat
+from monai_climat.apps.demos.chests import draw_chest
 from monai_climat.errors import UserError
 from tests.apps.reporting.runs import read, rewritten, use, weights
 
@@ -61,7 +63,8 @@ def test_inference_lists_what_it_cannot_answer_and_answers_the_rest(shared, trai
     answered = read(tmp_path / "out/predictions.csv")
     assert answered["generated"].tolist() == read(trained / "predictions.csv")["generated"][3:].tolist()
     coloured = [np.ptp(Image.open(tmp_path / "out" / name), axis=2).any() for name in answered["overlay"]]
-    assert not any(np.array(coloured) & ~label_findings(answered)) and np.mean(coloured) > 0.5
+    stated = read(tmp_path / "out/sentences.csv").query("state != 'absent'")
+    assert coloured == answered["study"].isin(stated["study"]).tolist() and np.mean(coloured) > 0.5
 
 
 def test_evaluating_refuses_the_images_that_inference_refuses_and_counts_them(shared, cohort, tmp_path):
@@ -73,8 +76,15 @@ def test_evaluating_refuses_the_images_that_inference_refuses_and_counts_them(sh
     assert "refused by the model" in (tmp_path / "out/summary.html").read_text()
 
 
-def label_findings(table):
-    return table["generated"].str.contains("enlarged|left|right").to_numpy()
+def test_each_sentence_has_its_finding_and_a_box_on_the_original_image(trained, tmp_path):
+    chest = draw_chest(np.random.default_rng(0), large_heart=False, effusion="left", mass=None)
+    Image.fromarray(chest[2:-2]).resize((256, 240)).save(tmp_path / "wide.png")
+    draft = monai_climat.load(trained).explain({"image": str(tmp_path / "wide.png")})
+    (effusion,) = (sentence for sentence in draft.sentences if sentence.state != "absent")
+    x, y, width, height = effusion.box
+    assert effusion.finding == "pleural_effusion" and effusion.probability > 0.5 and effusion.sentence in draft.report
+    assert x + width / 2 > 0.55 and y + height / 2 > 0.6
+    assert draft.states["pneumothorax"] == "not assessed" and draft.probabilities["pneumothorax"] is None
 
 
 def test_one_case_gets_the_report_that_it_gets_in_a_batch(trained, cohort):
@@ -82,7 +92,9 @@ def test_one_case_gets_the_report_that_it_gets_in_a_batch(trained, cohort):
     case = {"image": read(cohort)["image"].iloc[-2]}
     alone, draft = reporter.predict(case).iloc[0], reporter.explain(case)
     assert alone["generated"] == draft.report == expected["generated"]
-    np.testing.assert_allclose(list(draft.probabilities.values()), expected.iloc[3:].astype(float), atol=1e-5)
+    np.testing.assert_allclose(
+        np.array(list(draft.probabilities.values()), float), pd.to_numeric(expected.iloc[4:]), atol=1e-5
+    )
     assert draft.image.shape == (1, 32, 32) and draft.mask.shape == (32, 32)
     with pytest.raises(UserError, match="absent.png"):
         reporter.predict({"image": "absent.png"})

@@ -17,7 +17,7 @@ def make(**options):
     torch.manual_seed(0)
     network = EKAGen(8, **{"classifier": "tiny", "pretrained": False, "width": 16, "feedforward": 16, **options})
     if knowledge := network.generator.knowledge:
-        knowledge.fit(torch.randn(28, knowledge.pks.shape[1]), torch.eye(14).repeat(2, 1))
+        knowledge.fit(torch.randn(28, *knowledge.pks.shape[1:]), torch.eye(14).repeat(2, 1))
     return network
 
 
@@ -37,6 +37,16 @@ def test_only_gating_and_the_mask_let_the_findings_change_the_report(options, fo
     logits = network(IMAGES, TOKENS, GATES)
     assert logits.shape == (2, 4, 8)
     assert torch.equal(logits, network(IMAGES, TOKENS, GATES.flip(0))) != follows_gate
+
+
+def test_the_knowledge_is_concatenated_at_each_position_and_keeps_the_order_of_the_words():
+    generator = make(adm=False).generator
+    generator.knowledge.fit(generator.embed([[4, 5, 6]] * 13 + [[6, 5, 4]]), torch.eye(14))
+    assert torch.equal(generator.knowledge.rks[13, :3], generator.decoder.words.weight[[6, 5, 4]])
+    entries = torch.layer_norm(generator.knowledge(GATES), [16], eps=1e-12)  # [batch, findings, positions, width]
+    expected = generator.decoder.layers[0].mix_knowledge(generator.pool(entries.transpose(1, 2).flatten(2)))
+    found = generator.context(torch.zeros(2, 64, 2, 2), GATES).knowledge[:, 0]
+    torch.testing.assert_close(found, expected)
 
 
 def test_a_token_does_not_see_those_after_it():

@@ -3,7 +3,7 @@ import timm
 import torch
 
 from monai_climat.errors import UserError
-from monai_climat.networks.encoders.factory import make_encoder
+from monai_climat.networks.encoders.factory import make_encoder, own_image_size
 from monai_climat.networks.weights import load_weights
 
 
@@ -51,3 +51,19 @@ def test_weights_load_strictly_and_nothing_is_unpickled(tmp_path):
     for name, message in [("partial", "does not fit.*bias"), ("pickled", "more than tensors"), ("absent", "not exist")]:
         with pytest.raises(UserError, match=message):
             load_weights(layer, tmp_path / f"{name}.pt")
+
+
+def test_chosen_blocks_of_a_transformer_are_joined_and_the_later_ones_dropped():
+    encoder = make_encoder("timm/test_vit", in_channels=3, pretrained=False, image_size=32, blocks=[1, 2]).eval()
+    outputs = []
+    for block in encoder.model.blocks:
+        block.register_forward_hook(lambda *call: outputs.append(torch.layer_norm(call[2][:, 1:], [64])))
+    features = encoder(torch.rand(1, 3, 32, 32))
+    assert len(outputs) == 2 and encoder.out_channels == 128
+    torch.testing.assert_close(features.flatten(2).mT, torch.cat(outputs, 2))
+    with pytest.raises(UserError, match="not a plain vision transformer"):
+        make_encoder("test_resnet", pretrained=False, blocks=[1])
+
+
+def test_only_a_transformer_has_a_size_of_its_own():
+    assert [own_image_size(name) for name in ("vit_base_patch16_384", "resnet18", "tiny")] == [384, None, None]

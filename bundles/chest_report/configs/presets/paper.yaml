@@ -1,5 +1,6 @@
 # The sizes and training of the EKAGen paper. docs/chest_report.md says where it still differs.
 classifier: {name: swin_tiny_patch4_window7_224, size: 224}
+frozen: false
 locator: resnet34
 backbone: {name: resnet101, output_stride: 16, freeze: 2, freeze_norm: true}
 image_size: 300
@@ -8,10 +9,8 @@ network_def#encoder_layers: 6
 network_def#decoder_layers: 6
 network_def#heads: 8
 network_def#feedforward: 2048
-network_def#image_noise: 0
 outline: false
 true_gate: false
-warm_start: false
 batch_size: 8
 max_epochs: 50
 learning_rate: 1.0e-4
