@@ -99,10 +99,12 @@ def _confidence_sentence(cell: Forecasts, horizon: float) -> str:
 def _calibration_sentence(event: Event) -> str:
     horizon = event.main_horizon
     entry = event.entries[f"{horizon:g}"]
-    if not event.has_enough(horizon) or entry["observed"]["value"] is None:
+    if not event.has_enough(horizon):
+        fewest = min(entry["events"], entry["non_events"])
+        course = "happened to" if fewest == entry["events"] else "is known not to have happened to"
         return (
-            f"The risk of {_outcome(event)} cannot be judged: it is known to have happened to {entry['events']:,} and "
-            f"not to have happened to {entry['non_events']:,} of the people, and {FEWEST_EVENTS} of each are needed."
+            f"The risk of {_outcome(event)} cannot be judged, because that {course} {fewest} of the people, and "
+            f"{FEWEST_EVENTS} are needed."
         )
     level = {
         -1: "so the risks are too high",
@@ -164,9 +166,11 @@ def _missed_grade_sentence(cell: Forecasts, classes: list[str], horizon: float) 
 
 
 def _missed_event_sentence(event: Event) -> str:
+    """At least as many visits are picked as had the event, so that a perfect model would miss none."""
     risks = event.risks[event.main_horizon]
-    flagged = risks.risk >= np.quantile(risks.risk, 1 - FLAGGED_SHARE)
-    missed = np.average(~flagged[risks.happened], weights=risks.weight[risks.happened].clip(1e-12))
+    share = max(FLAGGED_SHARE, np.average(risks.happened, weights=risks.weight))
+    flagged = risks.risk >= np.quantile(risks.risk, 1 - share)
+    missed = np.average(~flagged[risks.happened], weights=risks.weight[risks.happened])
     return (
         f"Picking the {percent(flagged.mean())} of visits with the highest risk of {_outcome(event)} would miss "
         f"{percent(missed)} of those where it happened."

@@ -79,9 +79,11 @@ def _judge(targets: list[LogLosses]) -> Verdict:
     if people < FEWEST_PEOPLE or low is None or high is None:
         support = f"With {people} {'person' if people == 1 else 'people'} scored, that could be chance."
     else:
+        # Enough decimals to show on which side of 0 each end lies.
+        digits = next((count for count in range(3, 7) if round(low, count) and round(high, count)), 3)
         support = (
-            f"The difference is {number(difference['value'], sign='+')}, with a 95% interval of "
-            f"{number(low, sign='+')} to {number(high, sign='+')} from {people:,} people"
+            f"The difference is {number(difference['value'], digits, '+')}, with a 95% interval of "
+            f"{number(low, digits, '+')} to {number(high, digits, '+')} from {people:,} people"
         )
         support += ", so it could be chance." if low <= 0 <= high else "."
         if high < 0:

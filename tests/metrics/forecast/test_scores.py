@@ -9,6 +9,7 @@ from monai_climat import plugins
 from monai_climat.baselines.forecast import Baselines
 from monai_climat.errors import UserError
 from monai_climat.metrics.forecast.scores import score_forecasts
+from monai_climat.metrics.forecast.verdict import LogLosses, give_verdict
 from tests.metrics.made_up_forecasts import make_baselines, make_predictions
 
 CLASSES = {"kl": ["0", "1", "2"]}
@@ -67,6 +68,11 @@ def test_the_difference_is_paired():
     predictions = make_predictions()
     verdict = score(predictions, predictions.assign(model="itself"))["verdict"]
     assert (verdict["outcome"], verdict["difference"]) == ("no better", {"value": 0, "low": 0, "high": 0})
+
+
+def test_a_narrow_lead_is_not_rounded_to_zero():
+    losses = LogLosses("grade_known", [1], np.arange(20), np.full(9, 0.9998), {"other": np.ones(9)})
+    assert "interval of -0.0002 to -0.0002" in give_verdict({"kl": losses})["text"]
 
 
 def test_a_noisy_model_is_worse():
