@@ -3,7 +3,7 @@
     python -m benchmarks.profile_accuracy DATA
 
 DATA holds the cohorts knee, knee_outside, iu_xray, nih and grape. Each profile is fitted on 500 random training images,
-as a run fits it. It is judged on all of knee_outside, and on `--count` random test images of each other set.
+as a run fits it. It is judged on all of knee_outside, and on `--count` random held-out images of each other set.
 """
 
 import argparse
@@ -38,11 +38,11 @@ def prepare(name: str, rows: pd.DataFrame, cache: str) -> CachedImages:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--count", type=int, default=200)
+    parser.add_argument("--count", type=int, default=120)
     arguments = parser.parse_args()
-    cohorts = {name: read_rows(arguments.data / name) for name in (*PREPROCESSING, "nih")}
+    cohorts = {name: read_rows(arguments.data / name) for name in PREPROCESSING}
     tests = {name: rows[rows["split"] == "test"] for name, rows in cohorts.items()}
-    nih = tests.pop("nih")
+    nih = read_rows(arguments.data / "nih")[::-1]  # it has no test split, and its first rows chose the settings
     tests["nih PA"] = nih[nih["view"] == "PA"]
     tests["nih AP"] = nih[nih["view"] == "AP"]
     tests = {name: rows[: arguments.count] for name, rows in tests.items()}

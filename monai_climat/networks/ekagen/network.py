@@ -121,6 +121,9 @@ class EKAGen(nn.Module):
         if self.has_adapter:
             self.generator.backbone.load_state_dict(self.classifier.head.hidden.state_dict())
 
+    def __prepare_scriptable__(self) -> nn.Module:
+        raise UserError("TorchScript cannot hold the writing of reports. To export the classifier, add --use_trace.")
+
     def forward(self, image: Tensor, tokens: Tensor | None = None, gate: Tensor | None = None) -> Tensor:
         """The logits [batch, tokens, vocabulary] of the token after each of `tokens`, for images in 0..1.
 
