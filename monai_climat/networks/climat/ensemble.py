@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from monai_climat.networks.climat.model import ForecastModel
+from monai_climat.networks.climat.torchscript import TracedForecast
 
 
 class FoldEnsemble(nn.Module):
@@ -46,3 +47,7 @@ class FoldEnsemble(nn.Module):
         features = self.members[0].network.tokeniser.encode(image) if self.shares_encoder else None
         each = [member(image, variables, grades, image_index, features).log_softmax(-1) for member in self.members]
         return torch.stack(each).logsumexp(0) - math.log(len(each))
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        first = self.members[0]
+        return TracedForecast(self, first.num_columns, len(first.network.num_classes))

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from monai_climat.networks.climat.forecast_network import ForecastNetwork, missing_values
 from monai_climat.networks.climat.grade_known import doubled_grades, doubled_labels, is_known
 from monai_climat.networks.climat.readout import LinearReadout
+from monai_climat.networks.climat.torchscript import TracedForecast, refuse_partial_trace
 from monai_climat.networks.climat.transition_model import TransitionModel
 
 WIDEST_IN_FLOAT32 = 256  # token width
@@ -130,6 +131,8 @@ class ForecastModel(nn.Module):
             grades: `B x targets` of today's class indices, with -1 for a hidden one.
             features: the backbone's output, in place of `image`.
         """
+        if (variables is None and self.num_columns) or (grades is None and self.use_grades):
+            refuse_partial_trace()
         if variables is None:
             variables = missing_values(self.num_columns, grades, image_index, image, features)
         shape = (variables.shape[0], len(self.network.num_classes))
@@ -140,6 +143,9 @@ class ForecastModel(nn.Module):
             features = self.network.tokeniser.encode(image)
         with self._precision(variables.device):
             return self.from_design(features, self.design(variables, grades), grades, image_index)
+
+    def __prepare_scriptable__(self) -> nn.Module:
+        return TracedForecast(self, self.num_columns, len(self.network.num_classes))
 
     def from_design(
         self, features: Tensor | None, design: Tensor, grades: Tensor, image_index: Tensor | None
