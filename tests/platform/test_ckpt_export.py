@@ -34,3 +34,11 @@ def test_the_exported_model_answers_as_the_network_does(name, tmp_path):
 def test_a_trace_of_the_image_alone_is_refused(tmp_path):
     with pytest.raises(UserError, match="a trace of the image alone would drop"):
         export("knee_oa", tmp_path / "model.ts", use_trace=True)
+
+
+def test_of_a_report_bundle_only_the_classifier_is_exported(tmp_path):
+    with pytest.raises(UserError, match="add --use_trace"):
+        export("chest_report", tmp_path / "model.ts")
+    exported = export("chest_report", tmp_path / "model.ts", use_trace=True)
+    image = torch.rand(3, 1, 32, 32, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(exported(image), monai_climat.load(trained("chest_report"), device="cpu").network(image))
