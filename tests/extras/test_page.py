@@ -88,6 +88,10 @@ class Reader:
         if not self.page.is_visible("#worklist"):
             self.click("#show-worklist")
 
+    def show_tools(self):
+        if not self.page.is_visible("#tools"):
+            self.click("#show-tools")
+
     def choose(self, id):
         self.show_worklist()
         self.click(f"#rows button[title='{id}']")
@@ -171,6 +175,7 @@ def test_the_original_image_comes_first_with_its_side_and_an_earlier_visit(reade
     assert not np.array_equal(greys(page, "#prior"), greys(page))
     assert not page.is_visible("#today .map")
 
+    reader.show_tools()
     page.locator("#width").fill("0.5")
     np.testing.assert_allclose(greys(page), (2 * original - 127.5).clip(0, 255), atol=1)
     fitted = page.locator("#today .stage").bounding_box()
@@ -419,7 +424,7 @@ def test_a_sentence_and_its_region_light_each_other_up(reader, server):
     image = page.locator("#today .image").bounding_box()
     assert region["x"] == pytest.approx(image["x"] + 0.6 * image["width"], abs=1)
     assert region["height"] == pytest.approx(0.2 * image["height"], abs=1)
-    reader.click("#overlay")
+    reader.press("o")
     page.hover(".region >> nth=1")
     assert reader.text("#sentences li.lit span") == "The heart is enlarged."
 

@@ -15,6 +15,7 @@ from monai_climat.errors import user_message
 from monai_climat_label.studies import SUFFIXES, Study, find_table, inside, listed_studies, unlisted_studies
 
 PATIENCE_SECONDS = 0.2  # for which a request waits for a new scan, before it goes on with the last one
+FEW_FOLDERS = 500  # with more, even looking for a change is not waited for
 SCANNING_SHARE = 0.05  # of the time, at most, goes on looking for new files
 
 
@@ -73,7 +74,8 @@ class Catalogue:
         if time.monotonic() >= self._next_check and not self._scanning.locked():
             scanner = threading.Thread(target=self.refresh, daemon=True)
             scanner.start()
-            scanner.join(PATIENCE_SECONDS)
+            if len(self._scan.modified) <= FEW_FOLDERS:
+                scanner.join(PATIENCE_SECONDS)
         return self.studies
 
     def refresh(self) -> None:

@@ -54,7 +54,7 @@ def encode_overlay(values: np.ndarray, affine: np.ndarray) -> Json:
     else:
         small = _as_shown(orientations.apply_orientation(small, orientations.io_orientation(affine)))
     levels = np.rint(255 * small.clip(0, 1)).astype(np.uint8)
-    return {"shape": levels.shape, "values": base64.b64encode(levels.tobytes()).decode()}
+    return {"shape": levels.shape, "values": base64.b64encode(levels.tobytes()).decode(), "is_even": not levels.any()}
 
 
 def _as_shown(ras: np.ndarray) -> np.ndarray:

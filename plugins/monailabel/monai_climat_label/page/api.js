@@ -31,7 +31,11 @@ async function request(method, path, { query = {}, body, seconds = USUAL_SECONDS
   }
   const { status, detail, problems = [] } = refusal;
   const message = problems.map((problem) => problem.message).join(" ") || detail;
-  throw new Failure(typeof message === "string" ? message : "The server did not understand the page.", status, problems);
+  throw new Failure(
+    typeof message === "string" ? message : "The server did not understand the page.",
+    status,
+    problems,
+  );
 }
 
 function form(parts) {

@@ -48,7 +48,6 @@ export class Desk {
     this.open = open;
     dismiss("move");
     document.body.classList.remove("empty", "listing");
-    $("show-worklist").ariaExpanded = false;
     $("panel-body").scrollTop = 0;
     scrollTo(0, 0);
     $("panel").focus({ preventScroll: true });
@@ -75,7 +74,9 @@ export class Desk {
     }
     showForm(open);
     const result = this.#showAnswer(open);
-    this.viewer.show(open, { map: result?.overlay, regions: result?.sentences ? regionsOf(result) : [] });
+    const regions = result?.sentences ? regionsOf(result) : [];
+    const isAnswered = Boolean(result) && !$("answer").classList.contains("outdated");
+    this.viewer.show(open, { map: result?.overlay, regions, isAnswered });
     this.#savePlace();
   }
 
@@ -95,7 +96,13 @@ export class Desk {
     $("answer").hidden = !open.study;
     $("answer").classList.toggle("outdated", isOutdated);
     $("answer-title").textContent = isForecast ? "The model's answer" : "The model's draft";
-    $("answer-state").textContent = isOutdated ? (key ? "out of date, updating…" : "working…") : isTried ? "with tried values" : "";
+    $("answer-state").textContent = isOutdated
+      ? key
+        ? "out of date, updating…"
+        : "working…"
+      : isTried
+        ? "with tried values"
+        : "";
     $("refusal").hidden = !error;
     $("refusal").textContent = error ? this.#refusalText(error) : "";
     $("horizon-field").hidden = this.model.horizons.length < 2;
@@ -169,7 +176,11 @@ export class Desk {
     if (!thenNext || moves !== this.#moves || isUnsent(open.edit())) return;
     const otherSide = { L: "R", R: "L" }[open.side];
     if (open.bothSides && !open.facts(otherSide).reading) open.setSide(otherSide);
-    else await this.#moveTo(() => this.worklist.neighbour(open.id, 1, { unread: true }), "Every study in the list is done.");
+    else
+      await this.#moveTo(
+        () => this.worklist.neighbour(open.id, 1, { unread: true }),
+        "Every study in the list is done.",
+      );
   }
 
   /** Submit the label on screen, and say whether it was stored. A refusal stays in sight wherever the reader goes. */

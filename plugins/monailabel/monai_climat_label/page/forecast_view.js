@@ -24,10 +24,24 @@ function shaded(probability) {
 function table(field, rows) {
   const line = (name, cells) => element("tr", {}, element("th", { scope: "row" }, name), ...cells);
   const heads = rows.map((row) => element("th", { scope: "col" }, horizonName(row.horizon)));
-  const grades = field.classes.map((name) => line(name, rows.map((row) => shaded(row[`p_${name}`]))));
+  const grades = field.classes.map((name) =>
+    line(
+      name,
+      rows.map((row) => shaded(row[`p_${name}`])),
+    ),
+  );
   const hasProgression = rows.some((row) => row.progression !== null && row.current !== field.classes.at(-1));
-  const worse = hasProgression ? line("Worse than today", rows.map((row) => shaded(row.progression))) : null;
-  const parts = [element("thead", {}, line(field.label, heads)), element("tbody", {}, ...grades), element("tfoot", {}, worse)];
+  const worse = hasProgression
+    ? line(
+        "Worse than today",
+        rows.map((row) => shaded(row.progression)),
+      )
+    : null;
+  const parts = [
+    element("thead", {}, line(field.label, heads)),
+    element("tbody", {}, ...grades),
+    element("tfoot", {}, worse),
+  ];
   return element("div", { className: "scroll" }, element("table", {}, ...parts));
 }
 
@@ -37,21 +51,25 @@ function lead(field, rows) {
   const parts = [];
   if (first.horizon === 0) parts.push(`${field.label} today is most likely `, likeliest(first), ". ");
   if (last.horizon > 0) {
-    const given = last.grade_known && last.current !== null ? `Starting from ${last.current}, in` : "In";
+    const given = last.grade_known ? `Starting from ${last.current ?? "the last recorded grade"}, in` : "In";
     parts.push(`${given} ${horizonName(last.horizon)} it is most likely `, likeliest(last), ".");
   }
   return element("p", {}, ...parts);
 }
 
 function influences(result) {
-  const strongest = (result.influence ?? []).toSorted((one, other) => other.points - one.points).slice(0, MOST_VARIABLES);
+  const strongest = (result.influence ?? [])
+    .toSorted((one, other) => other.points - one.points)
+    .slice(0, MOST_VARIABLES);
   if (!strongest.length) return [];
   const rows = strongest.flatMap(({ label, points }) => [
     element("span", {}, label),
     element("meter", { value: points, max: Math.max(10, strongest[0].points) }),
     element("span", {}, points.toFixed(1)),
   ]);
-  const note = "The points of probability that move when a variable is set to its average. This is no cause of disease.";
+  const note =
+    "The points of probability that move when a variable is set to its average: what the model uses, not what " +
+    "causes disease.";
   return [element("div", { className: "bars" }, ...rows), element("p", { className: "note" }, note)];
 }
 

@@ -16,6 +16,7 @@ const HELP = [
   ["E", "Edit the report"],
   ["Esc", "Leave a field"],
   ["/", "Search"],
+  ["W", "Hide or show the worklist"],
   ["O", "Overlay on or off"],
   ["I", "Invert"],
   ["+, −, wheel", "Zoom. In a volume the wheel turns the slices, and Ctrl+wheel zooms"],
@@ -32,6 +33,7 @@ const ACTIONS = {
   l: chooseSide("L"),
   e: () => $("report").focus(),
   "/": () => $("search").focus(),
+  w: click("show-worklist"),
   o: click("overlay"),
   i: click("invert"),
   "+": click("zoom-in"),
@@ -44,7 +46,10 @@ const ACTIONS = {
 /** Choose a grade in the row that has the focus, or else the first, and move on to the next row. */
 function chooseGrade(digit) {
   const rows = [...$("targets").querySelectorAll(".choices")];
-  const at = Math.max(0, rows.findIndex((row) => row.contains(document.activeElement)));
+  const at = Math.max(
+    0,
+    rows.findIndex((row) => row.contains(document.activeElement)),
+  );
   const inputs = [...(rows[at]?.querySelectorAll("input") ?? [])];
   const chosen = inputs[gradeKeys(inputs.map((input) => input.value)).indexOf(digit)];
   if (!chosen) return;

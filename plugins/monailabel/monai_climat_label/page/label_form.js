@@ -27,7 +27,12 @@ function gradeRow(field, current) {
 }
 
 function variableField(field, current) {
-  const options = field.yes_or_no ? [["No", "0"], ["Yes", "1"]] : field.choices.map((name) => [name, name]);
+  const options = field.yes_or_no
+    ? [
+        ["No", "0"],
+        ["Yes", "1"],
+      ]
+    : field.choices.map((name) => [name, name]);
   const input = options.length
     ? element("select", {}, new Option("Not known", ""), ...options.map((option) => new Option(...option)))
     : element("input", { type: "number", step: "any", placeholder: "Not known" });
@@ -43,7 +48,9 @@ export function buildForm(model, current) {
     choice("side", side, () => current().setSide(side), element("b", {}, SIDE_NAMES[side])),
   );
   $("sides").replaceChildren(...sides);
-  $("targets").replaceChildren(...model.fields.filter((field) => field.target).map((field) => gradeRow(field, current)));
+  $("targets").replaceChildren(
+    ...model.fields.filter((field) => field.target).map((field) => gradeRow(field, current)),
+  );
   const variables = model.fields.filter((field) => !field.target);
   $("variables").replaceChildren(...variables.map((field) => variableField(field, current)));
   $("report").oninput = () => current().setLabel("report", $("report").value);

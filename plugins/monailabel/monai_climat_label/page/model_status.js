@@ -16,7 +16,8 @@ export function showModelLine({ name, version, fine_tuned, adopted_at, made_up }
 export function showTuning({ people, needed, running, progress, message, left_out, finished_at }) {
   const missing = needed - people;
   const has = `${count(people, "person has", "people have")} a label.`;
-  $("tuning-needs").textContent = missing > 0 ? `${has} Label ${missing} more to reach the ${needed} that it needs.` : has;
+  $("tuning-needs").textContent =
+    missing > 0 ? `${has} Label ${missing} more to reach the ${needed} that it needs.` : has;
   $("train").disabled = running || missing > 0;
   $("stop-training").hidden = !running;
   $("tuning-progress").hidden = !running;

@@ -7,7 +7,11 @@ import { linkToSentence } from "./report_view.js";
 
 const KEPT_PICTURES = 4;
 const DRAG_PIXELS = 1_000_000;
-const VOLUME_MARKS = [["R", "L"], ["R", "L"], ["A", "P"]];
+const VOLUME_MARKS = [
+  ["R", "L"],
+  ["R", "L"],
+  ["A", "P"],
+];
 const pictures = new Map();
 
 /** Fetch an image, or take it from the last few that were fetched. */
@@ -47,7 +51,10 @@ export class Pane {
     this.stage.hidden = true;
     this.message.textContent = id === null ? message : "Loading the image…";
     if (id === null) return;
-    const outcome = await loadPicture(id).then((picture) => ({ picture }), (failure) => ({ failure }));
+    const outcome = await loadPicture(id).then(
+      (picture) => ({ picture }),
+      (failure) => ({ failure }),
+    );
     if (this.id !== id) return;
     Object.assign(this, outcome, { isLoading: false });
     this.message.textContent = this.failure ? `The image cannot be shown. ${this.failure.message}` : "";

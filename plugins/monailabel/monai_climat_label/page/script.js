@@ -30,7 +30,11 @@ async function start() {
   $("model").hidden = status.models.length < 2;
   const place = new URLSearchParams((location.hash || setting(`place ${status.folder}`) || "#").slice(1));
   desk.worklist.filters = Object.fromEntries(place);
-  const opening = desk.useModel(modelNamed(place.get("model")) ?? status.models[0], place.get("study"), place.get("knee"));
+  const opening = desk.useModel(
+    modelNamed(place.get("model")) ?? status.models[0],
+    place.get("study"),
+    place.get("knee"),
+  );
   showModel();
   await opening;
 }
@@ -89,8 +93,9 @@ const ACTIONS = {
   "show-keys": () => $("keys").showModal(),
   train: () => train(api.train(desk.model.name)),
   "stop-training": () => train(api.stopTraining()),
+  "show-tools": () => ($("show-tools").ariaPressed = $("show-tools").ariaPressed === "false"),
   "show-worklist": () => {
-    $("show-worklist").ariaExpanded = document.body.classList.toggle("listing");
+    document.body.classList.toggle(matchMedia("(max-width: 1100px)").matches ? "listing" : "wide");
     return desk.worklist.refresh({ reveal: true });
   },
 };

@@ -15,7 +15,9 @@ export async function uploadFiles(files, model, onAdded, { keepRefused = false }
     } catch (error) {
       const isRefusedByModel = error.problems.some((problem) => problem.field === "image");
       const insist = () => uploadFiles([file], model, onAdded, { keepRefused: true });
-      notify(key, `${file.name} was not added. ${error.message}`, { actions: isRefusedByModel ? { "Add it anyway": insist } : {} });
+      notify(key, `${file.name} was not added. ${error.message}`, {
+        actions: isRefusedByModel ? { "Add it anyway": insist } : {},
+      });
     }
   }
   if (added.length) await onAdded(added[0]);

@@ -133,15 +133,25 @@ export class Viewer {
     $("panes").classList.toggle("zoomed", view.zoom > 1);
     const side = open.bothSides ? "" : open.side;
     const marks = open.bothSides ? ["R", "L"] : [side ?? "", ""];
-    const caption = open.study ? joined(prior && "This study", SIDE_NAMES[side], visitName(open.study)) : "";
     const { map, regions } = this.#marking;
+    const about = open.study && joined(prior && "This study", SIDE_NAMES[side], visitName(open.study));
+    const caption = joined(about, this.showsOverlay && this.#overlayNote());
     this.today.draw(view, { caption: capitalised(caption), marks, map: this.showsOverlay ? map : null, regions });
     if (prior) {
       const heading = prior.is_earlier ? "Earlier" : "Same person, date not known";
       const grades = open.model.kind === "forecast" && cellsText(open.model, prior.grades);
-      this.prior.draw(view, { caption: joined(heading, visitName(prior) || prior.id, grades), marks: [prior.side, ""] });
+      this.prior.draw(view, {
+        caption: joined(heading, visitName(prior) || prior.id, grades),
+        marks: [prior.side, ""],
+      });
     }
     this.#showControls();
+  }
+
+  #overlayNote() {
+    const { map, regions, isAnswered } = this.#marking;
+    if (map && !map.is_even) return "outlined: where the model looked most";
+    return isAnswered && !regions.length ? "the model marks no region" : "";
   }
 
   #showControls() {

@@ -2,6 +2,7 @@
 
 import * as api from "./api.js";
 import { $, busy, element, redraw } from "./dom.js";
+import { notify } from "./notices.js";
 import { NO_STUDY } from "./open_study.js";
 import { edits, isUnsent, onEditsChanged } from "./storage.js";
 import { SIDE_NAMES, count, joined, visitName } from "./wording.js";
@@ -35,8 +36,9 @@ export class Worklist {
 
   set filters({ search, status, side }) {
     $("search").value = search ?? "";
-    $("status-filter").value = status ?? "all";
-    $("side-filter").value = side ?? "";
+    $("status-filter").value = status;
+    $("status-filter").value ||= "all";
+    $("side-filter").value = side in SIDE_NAMES ? side : "";
   }
 
   /** Fetch the rows in sight again, or with `reveal` those around the open study. The latest wish wins. */
@@ -56,8 +58,10 @@ export class Worklist {
       if (reveal && this.currentId) query.around = this.currentId;
       try {
         this.#page = await api.worklist(query);
-      } catch {
-        return; // the standing notice says that the server is away, and the list keeps its last rows
+      } catch (error) {
+        // If the server is away, the standing notice says so. The list keeps its last rows.
+        if (error.status) notify("worklist", `The list could not be updated. ${error.message}`);
+        return;
       }
       this.#draw();
       if (reveal && this.#page.position !== null) this.#scrollTo(this.#page.position);
@@ -81,7 +85,9 @@ export class Worklist {
   }
 
   #unsentIds() {
-    const ids = edits(this.model.name).filter(isUnsent).map((edit) => edit.id);
+    const ids = edits(this.model.name)
+      .filter(isUnsent)
+      .map((edit) => edit.id);
     return [...new Set(ids)].filter((id) => id !== NO_STUDY).sort();
   }
 
@@ -94,9 +100,12 @@ export class Worklist {
       found = rows.length;
       offset = 0;
     }
-    const counts = [`${done.toLocaleString("en")} done`, `${left.toLocaleString("en")} left`];
-    const listed = `${count(found, "study", "studies")} listed`;
-    $("counts").textContent = joined(...counts, unsent.length && `${unsent.length} unsent`, found !== done + left && listed);
+    const [progress, listed] = $("counts").children;
+    progress.textContent = joined(count(done, "done", "done"), count(left, "left", "left"));
+    listed.textContent = joined(
+      `${count(found, "study", "studies")} listed`,
+      unsent.length && `${unsent.length} unsent`,
+    );
     $("done-bar").value = done / (done + left || 1);
     $("rows").style.height = `${found * ROW_PIXELS}px`;
     $("rows").style.paddingTop = `${offset * ROW_PIXELS}px`;
@@ -110,7 +119,7 @@ export class Worklist {
     const state = element("span", { className: hasEdit ? "unsent" : "done" }, hasEdit ? "unsent" : label);
     const properties = { title: row.id, ariaCurrent: row.id === this.currentId, onclick: () => this.onChoose(row.id) };
     const names = about ? [about, row.id] : [row.id, ""];
-    return element("button", properties, element("b", {}, names[0]), state, element("small", {}, names[1]));
+    return element("button", properties, element("b", {}, names[0]), element("small", {}, names[1]), state);
   }
 
   /** Mark the open study, and bring it into sight. */
@@ -125,7 +134,9 @@ export class Worklist {
     const filters = this.filters;
     if (filters.status === "unsent") {
       const others = this.#unsentIds().filter((other) => other !== id);
-      return (step > 0 ? others.find((other) => other > id) : others.findLast((other) => other < id)) ?? others[0] ?? null;
+      return (
+        (step > 0 ? others.find((other) => other > id) : others.findLast((other) => other < id)) ?? others[0] ?? null
+      );
     }
     if (unread && filters.status === "all") filters.status = "left";
     return (await api.neighbour({ model: this.model.name, ...filters, id: id ?? "", step })).id;
