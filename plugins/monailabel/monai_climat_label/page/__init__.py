@@ -152,7 +152,7 @@ def withdrawal(
 
 @router.get("/page/{name}")
 def file(name: str) -> Response:
-    """One of the page's scripts, or its style sheet."""
+    """One of the page's scripts or style sheets."""
     files = {file.name: file for file in FOLDER.iterdir() if file.suffix in MEDIA_TYPES}
     if name not in files:
         raise HTTPException(404, "The page has no such file.")
