@@ -64,6 +64,10 @@ class Worklist:
 
     def _listed(self, filters: Filters) -> list[Study]:
         studies = list(self.studies.values())
+        if words := filters.search.casefold().split():
+            named = {id: record.subject.casefold() for id, record in self.cases.labels.records().items()}
+            for word in words:
+                studies = [study for study in studies if word in study.search_text or word in named.get(study.id, "")]
         if filters.status == "left":
             # A model that reads images is corrected from the image, so a visit without one is not waiting.
             needs_none = not self.model.uses_images
@@ -74,14 +78,10 @@ class Worklist:
             studies = [study for study in studies if self._differs_from_table(study)]
         if filters.side:
             studies = [study for study in studies if filters.side in self._sides(study)]
-        if words := filters.search.casefold().split():
-            named = {id: record.subject.casefold() for id, record in self.cases.labels.records().items()}
-            for word in words:
-                studies = [study for study in studies if word in study.search_text or word in named.get(study.id, "")]
         return studies
 
     def _sides(self, study: Study) -> list[str]:
-        if study.id in self.done:
+        if study.id in self.done and not study.side:
             return list(self.cases.readings(study, self.model.targets))
         return [study.side]
 
