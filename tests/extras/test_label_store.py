@@ -130,6 +130,17 @@ def test_each_side_has_its_own_label_and_the_table_takes_them_all(studies):
     ]
 
 
+def test_a_label_needs_its_side_where_training_would(studies):
+    film_of_both_knees(studies / "film.png")
+    app = app_over(studies, "knee_oa")
+    submit(app, "film.png", kl=1)
+    (left_out,) = collect_corrections(app.models[0], app.datastore().cases).left_out
+    assert "names no side" in left_out.reason
+    app.models[0].needs_side = True
+    with pytest.raises(UserError, match="needs the side"):
+        submit(app, "film.png", kl=2)
+
+
 def test_a_refused_upload_leaves_nothing_and_single_dicoms_never_become_a_series(studies, tmp_path):
     app = app_over(studies, "knee_oa")
     store = app.datastore()

@@ -319,6 +319,17 @@ def test_the_forecast_follows_the_inputs_and_tried_values_are_not_stored(reader,
     reader.settle()
 
 
+@on_one_screen
+def test_a_new_case_is_forecast_from_values_alone_and_never_submitted(reader, server):
+    page = reader.open(later_visit(server)["image"])
+    reader.click("#new-case")
+    reader.press("2")
+    expected = monai_climat.load(trained("knee_oa")).predict(dict.fromkeys(KNEE) | {"kl": 2}).iloc[-1]
+    assert page.locator("#result tbody td:last-child").last.inner_text() == chance(expected["p_4"])
+    assert page.is_disabled("#submit")
+    assert not page.is_visible("#today canvas.image")
+
+
 def test_a_study_that_fails_to_load_shows_nothing_of_the_last(reader, server):
     name, (first, second) = new_studies(server, "knee")
     page = reader.open(first, search=name, knee="R")

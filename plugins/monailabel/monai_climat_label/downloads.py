@@ -110,12 +110,13 @@ def _write_report(file: Path, model: Model, cases: Cases, study: Study, reading:
     if not source:
         return "It has no DICOM image for a report to belong to."
     label = {name: str(cell) for name, cell in without_nulls(reading.values).items() if name in model.targets}
-    signed = {"reader": reading.reader or "Unnamed reader", "time": _moment(reading.time)}
+    reader = reading.reader or "Unnamed reader"
+    time = _moment(reading.time)
     try:
         if model.kind == "report":
-            write_correction(file, source, report=label["report"], **signed)
+            write_correction(file, source, report=label["report"], reader=reader, time=time)
         else:
-            write_correction(file, source, grades=label, side=reading.side, **signed)
+            write_correction(file, source, grades=label, side=reading.side, reader=reader, time=time)
     except UserError as error:
         return model.wording.reason(error)
     return ""

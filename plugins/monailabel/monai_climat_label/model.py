@@ -8,7 +8,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -204,7 +204,7 @@ class Model(ABC, Generic[TaskPredictor]):
         """
         grid = heat.grid.astype(np.float32)
         scaled = (grid - grid.min()) / (np.ptp(grid) or 1)
-        case = {"image": image, "side": heat.side}
+        case: dict[Hashable, object] = {"image": image, "side": heat.side}
         with predicting():
             result = map_to_original(self.predictor.preprocessing, case, scaled, heat.input_shape, upright=upright)
         return result.numpy(), np.asarray(result.affine)

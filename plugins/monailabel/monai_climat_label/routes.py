@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from fastapi import APIRouter, Depends, FastAPI, Request
+from fastapi.routing import APIRoute
 from monailabel.endpoints import activelearning, datastore, infer, info, scoring, session, train
 
 from monai_climat_label import checks, downloads, page
@@ -50,6 +51,7 @@ def _in_threads(router: APIRouter) -> APIRouter:
     """
     threaded = APIRouter()
     for route in router.routes:
+        assert isinstance(route, APIRoute)
         threaded.add_api_route(route.path, _as_function(route.endpoint), methods=route.methods)
     return threaded
 

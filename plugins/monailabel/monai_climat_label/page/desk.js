@@ -30,7 +30,7 @@ export class Desk {
     this.model = model;
     this.worklist.model = model;
     $("model").value = model.name;
-    $("new-case").hidden = model.kind !== "forecast" || model.image;
+    $("new-case").hidden = model.kind !== "forecast";
     $("horizon").value = "";
     $("overlay-horizon").replaceChildren(...model.horizons.map((years) => new Option(horizonName(years), years)));
     buildForm(model, () => this.open);
