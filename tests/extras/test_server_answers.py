@@ -95,6 +95,12 @@ def test_a_chest_gets_its_draft(server):
     expected = monai_climat.load(trained("chest_report")).explain({"image": str(server.studies / "chests/3.png")})
     mask, answer = server.client().infer("chest_report_mask", "chests/3.png", {})
     assert answer["report"] == expected.report
+    assert [(row["sentence"], row["finding"]) for row in answer["sentences"]] == [
+        (row.sentence, row.finding) for row in expected.sentences
+    ]
+    assert answer["states"] == expected.states
+    assert expected.report.startswith(answer["starting_text"])
+    assert "not assessed" not in answer["starting_text"].lower()
     assert answer["findings"] == pytest.approx(expected.probabilities, abs=1e-6)
     assert nibabel.load(mask).get_fdata().mean() == pytest.approx(expected.mask.mean(), abs=0.03)
 
@@ -120,7 +126,7 @@ def test_the_next_studies_are_the_most_uncertain_unlabelled_ones(server):
     for id in unlabelled:
         with suppress(UserError):
             (p,) = chances(reporter.predict({"image": str(server.studies / id)}))
-            scores[id] = entropy([p, 1 - p], base=2).mean()
+            scores[id] = np.nanmean(entropy([p, 1 - p], base=2))
     first, second, third = sorted(scores.items(), key=lambda pair: -pair[1])[:3]
 
     counts = server.request("POST", "/scoring/uncertainty?run_sync=true", json={"model": "chest_report"}).json()

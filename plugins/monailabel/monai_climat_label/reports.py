@@ -1,5 +1,7 @@
 """Serving a report bundle."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pandas as pd
 from scipy.special import entr, xlogy
@@ -37,10 +39,11 @@ class ServedReporter(Model[Reporter]):
         draft = self.predictor.explain({"image": _image(visits[-1])})
         result = {
             "report": draft.report,
-            "starting_text": draft.report,
-            "sentences": [{"sentence": draft.report, "finding": "", "state": "", "probability": None, "box": None}],
+            # A reader does assess the whole image, so the line on what the model did not is no part of their text.
+            "starting_text": " ".join(dict.fromkeys(row.sentence for row in draft.sentences)),
+            "sentences": [asdict(row) for row in draft.sentences],
             "findings": draft.probabilities,
-            "states": {},
+            "states": draft.states,
         }
         return Answer(result, [Heat("", draft.mask, draft.image.shape[1:])] if explain else [])
 
@@ -75,11 +78,11 @@ class ServedReporter(Model[Reporter]):
             with predicting():
                 drafts = predictor.predict(held_out).set_index("study").loc[studies.index]
             findings = predictor.findings
-            truth = label_reports(studies["report"])
+            truth = label_reports(studies["report"], findings=findings)
             chances = drafts[[f"p_{finding}" for finding in findings]]
             chances = chances.clip(SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
             losses[name] = -(xlogy(truth, chances) + xlogy(~truth, 1 - chances))
-            wrong[name] = int((label_reports(drafts["generated"]) != truth).sum())
+            wrong[name] = int((label_reports(drafts["generated"], findings=findings) != truth).sum())
         # A finding that either model does not assess has no probability, and counts for neither.
         is_shared = losses["current"].notna() & losses["candidate"].notna()
         by_study = pd.DataFrame({name: loss[is_shared].mean(axis=1) for name, loss in losses.items()}).dropna()
