@@ -16,6 +16,8 @@ from monai.bundle import run
 import monai_climat
 from benchmarks.known_rates import KnownRates
 from monai_climat.apps.bundles import packaged_bundle
+from monai_climat.apps.forecasting.predictions import predictions_table
+from monai_climat.apps.forecasting.predictor import Forecaster
 from monai_climat.metrics.forecast.scores import score_forecasts
 
 HORIZONS = [1, 3, 5]
@@ -59,9 +61,13 @@ def largest_errors(disease: KnownRates, visits: pd.DataFrame, forecasts: pd.Data
     return errors.groupby([rows["horizon"], rows["current"]]).mean().abs().max(axis=1).groupby("horizon").max()
 
 
-def observed_over_expected(disease: KnownRates, visits: pd.DataFrame, predictions: pd.DataFrame) -> list[float]:
-    """Score the true probabilities in the place of a run's. There is a ratio for each final state and horizon."""
-    rows = predictions[predictions["grade_known"] & predictions["current"].notna()]
+def observed_over_expected(scenario: Scenario, visits: pd.DataFrame, forecaster: Forecaster) -> list[float]:
+    """Score the true probabilities of the whole cohort. There is a ratio for each final state and horizon."""
+    disease = scenario.disease
+    with forecaster.prepared(visits.rename(columns=scenario.columns)) as dataset:
+        dataset = dataset.select(forecaster.spec.scored(dataset))
+        unused = np.zeros((len(dataset), 2, 1, 1 + len(HORIZONS), forecaster.spec.num_classes[0]))
+        rows = predictions_table(forecaster.spec, dataset, unused, for_scoring=True).query("grade_known")
     rows = rows[["subject", "side", "time", "target", "horizon", "grade_known", "observed", "follow_up", "outcome"]]
     truth = pd.DataFrame(_truth(disease, visits, rows), rows.index, [f"p_{name}" for name in disease.classes])
     rows = rows.join(truth).assign(target="grade", current=_visits_of(visits, rows)["grade"].to_numpy())
@@ -95,8 +101,9 @@ def measure(scenario: Scenario, people: int, folder: Path, **settings: object) -
 
     predictions = pd.read_csv(folder / "run/predictions.csv", dtype={"current": str, "observed": str})
     test = table[table["subject"].isin(predictions["subject"])]
-    between = monai_climat.load(folder / "run/bundle").predict(test, horizons=BETWEEN)
-    ratios = observed_over_expected(scenario.disease, visits, predictions)
+    forecaster = monai_climat.load(folder / "run/bundle")
+    between = forecaster.predict(test, horizons=BETWEEN)
+    ratios = observed_over_expected(scenario, visits, forecaster)
     return {
         "largest error, trained horizons": largest_errors(scenario.disease, visits, predictions).max(),
         "largest error, between": largest_errors(scenario.disease, visits, between).max(),
@@ -114,7 +121,13 @@ def against_kaplan_meier(cohort: Path, folder: Path) -> pd.DataFrame:
     first = visits.groupby("subject").head(1)
     forecasts = monai_climat.load(folder / "bundle").predict(first).query("grade_known")
     lines = []
-    for name, people in {"test": first["subject"][first["split"] == "test"], "all": first["subject"]}.items():
+    is_test = first["split"] == "test"
+    groups = {
+        "all": first["subject"],
+        "training and validation": first["subject"][~is_test],
+        "test": first["subject"][is_test],
+    }
+    for name, people in groups.items():
         last = visits[visits["subject"].isin(people)].groupby("subject").tail(1)
         curve = SurvfuncRight(last["time"], last["grade"] == "dead")
         for horizon in HORIZONS:

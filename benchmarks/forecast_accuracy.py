@@ -37,6 +37,21 @@ def log_losses(path: Path, model: str) -> pd.Series:
     return table.groupby(["model", "horizon"])["loss"].mean().groupby("model").mean()
 
 
+def scored_in_full(cohort: Path, folder: Path) -> Path:
+    """A run's results for every test visit. A visit whose image the model refused is scored without that image."""
+    if not (folder / "failed.csv").is_file():
+        return folder
+    visits = pd.read_csv(cohort, dtype=str)
+    images = f"{cohort.parent.absolute()}/" + visits["image"]
+    table = folder.with_name(f"{folder.name}-visits.csv")
+    visits.assign(image=images.mask(images.isin(pd.read_csv(folder / "failed.csv")["value"]))).to_csv(
+        table, index=False
+    )
+    output = folder.with_name(f"{folder.name}-in-full")
+    run(config_file=str(folder / "bundle/configs/evaluate.json"), cohort=str(table), output_dir=str(output))
+    return output
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -63,6 +78,7 @@ def main() -> None:
                     seed=seed,
                     **VARIANTS[variant],
                 )
+                folder = scored_in_full(options.data / cohort / "visits.csv", folder)
                 for name in ["predictions.csv", "baselines.csv"] if variant == "default" else ["predictions.csv"]:
                     rows += [(model, cohort, loss) for model, loss in log_losses(folder / name, variant).items()]
     table = pd.DataFrame(rows, columns=["model", "cohort", "log loss"])

@@ -37,6 +37,10 @@ def test_each_grades_competing_risks_are_right_at_and_between_the_trained_horizo
     assert measured["largest error, between"] < 0.04
 
 
+def test_the_true_probabilities_are_scored_as_calibrated(measured):
+    assert measured["lowest O/E of the truth"] > 0.95 and measured["highest O/E of the truth"] < 1.05
+
+
 def test_the_whole_curve_follows_the_truth_sums_to_one_and_its_risks_never_fall(forecaster):
     times = np.linspace(0.1, 5, 50)
     table = forecaster.predict(CASE, horizons=times)
