@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from monai_climat.apps.forecasting.model_card import describe_blend, label_warnings
+from monai_climat.apps.forecasting.model_card import label_warnings
 from monai_climat.apps.forecasting.predictions import FROM_LATER_ROWS
 from monai_climat.apps.forecasting.spec import for_network
 from monai_climat.data.dataset import CaseDataset
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
     from monai_climat.apps.forecasting.predictor import Forecaster
 
 CURVE_POINTS = 20
-NETWORK_ONLY = (
-    "The attention and the influence of the variables describe the network alone. This forecast also rests on simpler "
-    "models, which the model card lists."
-)
 
 
 def make_example(forecaster: "Forecaster", dataset: CaseDataset, position: int, forecast: pd.DataFrame) -> Example:
@@ -48,9 +44,6 @@ def make_example(forecaster: "Forecaster", dataset: CaseDataset, position: int, 
             when = "today's" if grade == recorded[position, index] else "last known"
             inputs.append((f"{when} {target}", schema.classes[target][grade] if grade >= 0 else "missing"))
     side = {"L": ", left", "R": ", right"}.get(visit["side"], "")
-    notes = label_warnings(forecaster.spec)
-    if describe_blend(forecaster.spec, forecaster.target_models):
-        notes.append(NETWORK_ONLY)
     return Example(
         title=f"Subject {visit['subject']}{side}, year {visit['time']:.3g}",
         forecast=forecast,
@@ -65,7 +58,7 @@ def make_example(forecaster: "Forecaster", dataset: CaseDataset, position: int, 
         past=[(time, schema.classes[schema.targets[0]][grade]) for time, grade in earlier if grade >= 0],
         curve=_curve(forecaster, alone, forecast),
         final_states=forecaster.spec.final_states,
-        notes=notes,
+        notes=label_warnings(forecaster.spec),
     )
 
 

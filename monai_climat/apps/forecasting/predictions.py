@@ -42,9 +42,9 @@ def predictions_table(
         for_scoring: leave out the forecasts from an earlier visit's grade, since today's is not known there.
     """
     times = np.array([0.0, *(spec.horizons if horizons is None else horizons)])
-    # A time between two trained horizons takes the later one's threshold for its prediction sets.
     slots = np.searchsorted([0.0, *spec.horizons], times)
-    labels = np.where(np.isin(times, [0.0, *spec.horizons]), dataset.arrays["observed"][:, :, slots], -1)
+    is_trained = np.isin(times, [0.0, *spec.horizons])
+    labels = np.where(is_trained, dataset.arrays["observed"][:, :, slots], -1)
     is_asked = np.ones(probabilities.shape[:4], bool)
     is_asked[:, 1:, :, 0] = False  # today's grade is not forecast from itself
     is_asked[(dataset.arrays["grades"] < 0).all(axis=1) & ~spec.has_ended(dataset), 1:] = False
@@ -72,7 +72,9 @@ def predictions_table(
     higher = (by_class * (np.arange(by_class.shape[1]) > current[:, None])).sum(axis=1).clip(max=1)
     columns["progression"] = np.where((current >= 0) & (horizon > 0), higher, np.nan)
     if calibrations:
-        at_times = [replace(fitted, thresholds=fitted.thresholds[:, slots]) for fitted in calibrations]
+        # A time between two trained horizons takes the wider of their thresholds.
+        neighbours = [slots, np.where(is_trained, slots, (slots - 1).clip(min=1))]
+        at_times = [replace(fitted, thresholds=fitted.thresholds[:, neighbours].max(axis=1)) for fitted in calibrations]
         in_set = np.stack([fitted.sets(probabilities[:, index]) for index, fitted in enumerate(at_times)], axis=1)
         columns["prediction_set"] = _set_names(in_set[visit, grade_known, target, horizon], names[target])
     outcome = dataset.arrays["outcome"][visit, target]
