@@ -38,7 +38,8 @@ def test_each_grades_competing_risks_are_right_at_and_between_the_trained_horizo
 
 
 def test_the_true_probabilities_are_scored_as_calibrated(measured):
-    assert measured["lowest O/E of the truth"] > 0.95 and measured["highest O/E of the truth"] < 1.05
+    # A few hundred people reach each final state, so a ratio has a standard error of 3 to 5%.
+    assert measured["lowest O/E of the truth"] > 0.9 and measured["highest O/E of the truth"] < 1.1
 
 
 def test_the_whole_curve_follows_the_truth_sums_to_one_and_its_risks_never_fall(forecaster):
