@@ -12,6 +12,8 @@ class ReportMetricHandler(IgniteMetricHandler):
     """`ReportMetric` for an evaluator's `key_val_metric` or `additional_metrics`.
 
     Args:
+        score: the name of the score, as in `ReportMetric`.
+        labeller: what reads the findings out of the reports.
         output_transform: takes the engine's output to two lists of text, the generated reports and their references,
             as `monai.handlers.from_engine(["pred", "label"])` does.
 

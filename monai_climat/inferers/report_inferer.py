@@ -98,7 +98,7 @@ class ReportInferer(Inferer):
         """Decode from what the generator is shown of each image."""
         narrow = network.reads_features and network.decoder.head.in_features < REDUCED_PRECISION_WIDTH
         with torch.autocast(view.device.type, enabled=False) if narrow else nullcontext():
-            return self.search(network.decoder, network.generator.context(view, gate), gate)
+            return self.search(network.decoder, network.require_generator().context(view, gate), gate)
 
     @torch.no_grad()
     def search(self, decoder: ReportDecoder, context: Context, gate: Tensor) -> Tensor:

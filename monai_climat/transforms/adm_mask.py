@@ -1,6 +1,7 @@
 """Dimming what a classifier does not look at."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
 
 import torch
 from monai.config import KeysCollection, NdarrayOrTensor
@@ -130,7 +131,7 @@ class ADMMaskd(MapTransform):
         *,
         mask_postfix: str | None = None,
         allow_missing_keys: bool = False,
-        **options: object,
+        **options: Any,
     ) -> None:
         super().__init__(keys, allow_missing_keys)
         self.transform = ADMMask(classifier, **options)

@@ -1,7 +1,7 @@
 """The value of each setting that train.yaml leaves at "auto". These functions read no file and change nothing."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from monai_climat.apps.reporting.settings import Encoder, EncoderOptions, ReportSettings
 
@@ -25,7 +25,7 @@ class Facts(NamedTuple):
     are_equalised: bool
 
 
-def choose_settings(settings: ReportSettings, facts: Facts) -> dict[str, object]:
+def choose_settings(settings: ReportSettings, facts: Facts) -> dict[str, Any]:
     """The encoders as mappings, and the final value of each setting that can be "auto"."""
     has_weights = settings.pretrained or settings.backbone_weights is not None
     frozen = has_weights and facts.own_image_size is not None if settings.frozen == "auto" else settings.frozen

@@ -56,7 +56,8 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> Verdict:
         known=dataset.arrays["known"],
     )
     pairs = predictions.assign(subject=studies["subject"])
-    metrics = score(pairs, baselines=baselines, notes=evaluation.notes) | {"baseline_source": source}
+    metrics = score(pairs, baselines=baselines, notes=evaluation.notes)
+    metrics["baseline_source"] = source
     chance = score(with_shuffled_images(pairs), meteor=False, resamples=0)
     metrics["shuffled_images"] = {name: chance.get(name) for name in SHUFFLED_SCORES}
     if "unchecked" in metrics:

@@ -50,7 +50,8 @@ class GeneratorStages:
         self.tokens = corpus.targets(outline, self.train_rows, network.decoder.max_length)
         if not plan.init_model:
             network.start_adapter()
-        self.teacher = deepcopy(network.generator)
+        self.student = network.require_generator()
+        self.teacher = deepcopy(self.student)
         self.distils = self.config["gid"] != "none" and isinstance(self.config["loss_def"], GlobalDistillationLoss)
         self.knowledge_texts: list[str] = []
 
@@ -63,17 +64,16 @@ class GeneratorStages:
 
     def train_student(self) -> None:
         """Train the generator that is kept, on masked images. The teacher's word embeddings give its knowledge."""
-        student = self.network.generator
         if self.config["warm_start"]:  # the teacher's weights come with the knowledge that they have learned to read
-            student.load_state_dict(self.teacher.state_dict())
+            self.student.load_state_dict(self.teacher.state_dict())
         else:
-            self._fit_knowledge("knowledge", student)
+            self._fit_knowledge("knowledge", self.student)
         readers = {"view": self.views.masked}
         if self.distils and self.config["gid"] == "moving":
             readers["whole"] = self.views.whole
         elif self.distils:
             readers["teacher_states"] = self._store_teacher_states()
-        self._fit("student", student, readers, teacher=self.teacher if self.distils else None)
+        self._fit("student", self.student, readers, teacher=self.teacher if self.distils else None)
 
     def choose_decoding(self) -> RawConfig:
         """The inferer's config, with those `decoding` values that give the best validation BLEU-4 plus F1."""

@@ -87,7 +87,8 @@ def make_plan(given: GivenConfig[ReportSettings], run: RunFolder) -> ReportPlan:
     chosen |= dict.fromkeys(("vocab_size", "outline_def", "knowledge_width"))
     corpus = None
     if studies.has_reports:
-        vocabulary = init_model.vocabulary if init_model else _fit_vocabulary(rows[is_train], chosen["min_count"])
+        vocabulary = init_model.vocabulary if init_model else None
+        vocabulary = vocabulary or _fit_vocabulary(rows[is_train], chosen["min_count"])
         texts = [training_text(report) for report in rows["report"][is_learned]]
         corpus = Corpus.encode(texts, truth[is_learned], vocabulary, labeller, studies.findings)
         _check_corpus(corpus, studies.name, rows[is_learned], is_train[is_learned])

@@ -36,10 +36,10 @@ def draw_regions(image: str, draft: CheckedDraft) -> Image.Image:
     """The upright image of this file, with a named box for each finding that the draft states."""
     picture = Image.fromarray(overlay(read_radiograph(image).pixels, size=PICTURE_HEIGHT))
     canvas = ImageDraw.Draw(picture)
-    boxed = [sentence for sentence in draft.sentences if sentence.box]
-    for index, sentence in enumerate(boxed):
+    boxed = [(sentence, sentence.box) for sentence in draft.sentences if sentence.box]
+    for index, (sentence, box) in enumerate(boxed):
         colour = COLOURS[index % len(COLOURS)]
-        x, y, width, height = np.multiply(sentence.box, picture.size * 2)
+        x, y, width, height = np.multiply(box, picture.size * 2)
         canvas.rectangle((x, y, x + width, y + height), outline=colour, width=2)
         label = f"{plain_name(sentence.finding)} {sentence.probability:.0%}"
         canvas.text((6, 6 + 18 * index), label, fill=colour, font_size=14, stroke_width=2, stroke_fill="black")

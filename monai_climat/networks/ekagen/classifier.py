@@ -1,7 +1,7 @@
 """The multi-label image classifier that serves as EKAGen's DiagnosisBot and as its anomaly locator."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +41,7 @@ class FindingClassifier(nn.Module):
         num_findings: int,
         *,
         size: int | None = None,
-        patch_head: Mapping[str, float] | None = None,
+        patch_head: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.encoder = encoder

@@ -1,7 +1,7 @@
 """EKAGen: the classifiers, the mask and the generator as one network, from an image to a report."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from monai_climat.networks.ekagen.generator import POSITION_GRID, ReportGenerato
 from monai_climat.networks.ekagen.patch_head import PatchLayer
 from monai_climat.networks.encoders.factory import make_encoder
 
-EncoderSpec = str | Mapping[str, object]
+EncoderSpec = str | Mapping[str, Any]
 
 
 class Observation(NamedTuple):
@@ -75,12 +75,12 @@ class EKAGen(nn.Module):
         theta: float = 0.4,
         gamma: float = 0.4,
         dilation: int = 5,
-        **generator: str | float | None,
+        **generator: Any,
     ) -> None:
         super().__init__()
 
         def build(spec: EncoderSpec) -> tuple[nn.Module, int | None]:
-            options = {"name": spec} if isinstance(spec, str) else dict(spec)
+            options: dict[str, Any] = {"name": spec} if isinstance(spec, str) else dict(spec)
             size = options.pop("size", None)
             return make_encoder(in_channels=in_channels, pretrained=pretrained, **options), size
 
@@ -106,7 +106,12 @@ class EKAGen(nn.Module):
 
     @property
     def decoder(self) -> ReportDecoder:
-        return self.generator.decoder
+        return self.require_generator().decoder
+
+    def require_generator(self) -> ReportGenerator:
+        if self.generator is None:
+            raise UserError("This network is only a classifier, and writes no text. Build it with a vocab_size.")
+        return self.generator
 
     def train(self, mode: bool = True) -> Self:
         """Only the generator ever trains through this module."""
@@ -119,7 +124,7 @@ class EKAGen(nn.Module):
     def start_adapter(self) -> None:
         """Start the generator's adapter, if it has one, from the hidden layer that the classifier has learned."""
         if self.has_adapter:
-            self.generator.backbone.load_state_dict(self.classifier.head.hidden.state_dict())
+            self.require_generator().backbone.load_state_dict(self.classifier.head.hidden.state_dict())
 
     def __prepare_scriptable__(self) -> nn.Module:
         raise UserError("TorchScript cannot hold the writing of reports. To export the classifier, add --use_trace.")
@@ -132,10 +137,8 @@ class EKAGen(nn.Module):
         """
         if tokens is None:
             return self.classifier(image).sigmoid()
-        if self.generator is None:
-            raise UserError("This network is only a classifier, and takes no tokens. Build it with a vocab_size.")
         observation = self.observe(image, gate)
-        return self.generator(observation.masked, tokens, observation.gate)
+        return self.require_generator()(observation.masked, tokens, observation.gate)
 
     def gate_of(self, logits: Tensor) -> Tensor:
         """Which findings are on [batch, findings], by the classifier's thresholds."""

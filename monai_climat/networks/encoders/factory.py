@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from torch import nn
 
@@ -27,7 +28,7 @@ def make_encoder(
     image_size: int | Sequence[int] | None = None,
     freeze: int = 0,
     freeze_norm: bool = False,
-    **options: object,
+    **options: Any,
 ) -> nn.Module:
     """Build a module that maps images in 0..1 to features [batch, out_channels, *grid].
 

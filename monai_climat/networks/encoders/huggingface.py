@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -20,7 +21,7 @@ def is_hugging_face_name(name: str) -> bool:
     return ("/" in name and not name.startswith(OTHER_PREFIXES)) or Path(name, "config.json").is_file()
 
 
-def read_preprocessor(name: str) -> dict[str, object]:
+def read_preprocessor(name: str) -> dict[str, Any]:
     """The content of a model's preprocessor_config.json."""
     transformers = import_transformers(f"The encoder '{name}'")
     try:
