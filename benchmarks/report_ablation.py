@@ -4,7 +4,7 @@
 
 RUN is a finished default run on that table, with its checkpoints. All rows share its classifier and its masks, and the
 rows of a seed share one teacher, so a row costs only the training of its student. The result is OUT/ablation.csv, and
-the same command resumes.
+the same command resumes. The generators are smaller than the default's, so that all fifteen train in minutes.
 """
 
 import argparse
@@ -36,6 +36,15 @@ ROWS = {
     "IEK": {"adm": False, "gid": "none"},
     "IEK+ADM": {"gid": "none"},
     "IEK+ADM+GID": {},
+}
+SETTINGS = {
+    "outline": False,
+    "max_epochs": 6,
+    "learning_rate": 0.004,
+    "network_def#width": 64,
+    "network_def#feedforward": 128,
+    "network_def#dropout": 0,
+    "decoding": {"beams": [1], "length_bonus": [0.3], "no_repeat": [8]},
 }
 TEACHER_FILES = ("teacher.pt", "teacher_knowledge.pt")
 
@@ -83,7 +92,7 @@ def main() -> None:
     options = parser.parse_args()
     folder = packaged_bundle("chest_report") / "configs"
     config = ConfigParser(ConfigParser.load_config_file(folder / "train.yaml"))
-    config.update({"cohort": str(options.studies), "classifiers_from": str(options.run), "outline": False})
+    config.update({"cohort": str(options.studies), "classifiers_from": str(options.run)} | SETTINGS)
     config.update({"cache_dir": str(options.run / "cache")} | options.settings)
 
     results = []

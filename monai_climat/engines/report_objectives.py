@@ -84,6 +84,8 @@ def _side_losses(scores: Tensor, left_share: Tensor) -> Tensor:
 class ReportObjective(Objective):
     """The loss of a generator, on batches of "view" (what it is shown), "gate" and "tokens" (start to end, padded).
 
+    A batch may also give each token a "weight", which a stock loss ignores.
+
     Args:
         network: the generator.
         loss: a `GlobalDistillationLoss`, or a stock classification loss. The latter is given logits
@@ -127,17 +129,19 @@ class ReportObjective(Objective):
         if not isinstance(self.loss, GlobalDistillationLoss):
             is_token = wanted != Vocabulary.PAD
             return self.loss(logits[is_token].float(), wanted[is_token])
-        if self.teacher is None:
-            return self.loss(logits, wanted)
-        if self.momentum is None:
-            return self.loss(logits, wanted, self.teacher(batch["teacher_states"][:, : given.shape[1]].float()))
-        return self.loss(logits, wanted, self.teacher(as_image(batch["whole"]), given, batch["gate"]))
+        taught = None
+        if self.teacher is not None and self.momentum is None:
+            taught = self.teacher(batch["teacher_states"][:, : given.shape[1]].float())
+        elif self.teacher is not None:
+            taught = self.teacher(as_image(batch["whole"]), given, batch["gate"])
+        return self.loss(logits, wanted, taught, weight=_token_weights(batch))
 
     def validate(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
         wanted = batch["tokens"][:, 1:]
         logits = self.network(as_image(batch["view"]), batch["tokens"][:, :-1], batch["gate"]).float()
         losses = functional.cross_entropy(logits.mT, wanted, ignore_index=Vocabulary.PAD, reduction="none")
-        return {"loss": losses.sum(1), "count": (wanted != Vocabulary.PAD).sum(1)}
+        weights = _token_weights(batch)
+        return {"loss": (losses * weights).sum(1), "count": ((wanted != Vocabulary.PAD) * weights).sum(1)}
 
     def after_step(self) -> None:
         if self.teacher is None or self.momentum is None:
@@ -147,6 +151,11 @@ class ReportObjective(Objective):
         ):
             if teacher.is_floating_point():
                 teacher.lerp_(student, 1 - self.momentum)
+
+
+def _token_weights(batch: Mapping[str, Tensor]) -> Tensor:
+    tokens = batch["tokens"]
+    return batch.get("weight", torch.ones_like(tokens))[:, 1 : tokens.shape[1]]
 
 
 class PrepareObjectiveBatch(PrepareBatch):

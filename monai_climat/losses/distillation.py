@@ -44,7 +44,7 @@ class GlobalDistillationLoss(_Loss):
             input: the student's logits [batch, tokens, vocabulary].
             target: the tokens [batch, tokens].
             teacher: the teacher's logits, shaped as `input`.
-            weight: how much each report counts [batch]; 1 by default.
+            weight: how much each report [batch] or token [batch, tokens] counts; 1 by default.
         """
         if input.shape[:-1] != target.shape or (teacher is not None and teacher.shape != input.shape):
             shapes = [list(tensor.shape) for tensor in (input, target, teacher) if tensor is not None]
@@ -58,6 +58,6 @@ class GlobalDistillationLoss(_Loss):
             divergence = functional.kl_div(own, taught, reduction="none", log_target=True).sum(-1)
             losses = losses + self.delta * self.temperature**2 * divergence
         if weight is not None:
-            losses = losses * weight[:, None]
+            losses = losses * weight.reshape(len(target), -1)
         counted = target != self.pad_index
         return (losses * counted).sum() / counted.sum().clamp(min=1)

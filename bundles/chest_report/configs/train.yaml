@@ -37,12 +37,13 @@ text_encoder: null          # a BERT, by hub name or folder, to embed the knowle
 adm: true                   # dim the image outside the regions behind its findings
 gid: frozen                 # the teacher that is distilled: frozen, moving (an average of the student) or none
 outline: {default: true}    # learn and write a sentence for each finding first
+finding_weight: auto        # in the loss, of the words of a sentence that states a finding; other words have 1
 true_gate: {default: true}  # train on the true findings instead of the classifier's; validation has the classifier's
 warm_start: false           # the student starts from the teacher, and keeps its knowledge
 min_count: auto             # the people whose training reports must share a word, or a sentence of the knowledge
 decoding:                   # values for the inferer; the combination with the best validation BLEU-4 plus F1 is kept
-  beams: {default: [3]}
-  length_bonus: {default: [0, 0.15, 0.3]}
+  beams: {default: [1, 3]}
+  length_bonus: {default: [0.15, 0.3]}
   no_repeat: {default: [8]}
 
 # Training

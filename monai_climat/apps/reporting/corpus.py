@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from monai_climat.data.reports.findings import FINDINGS, Labeller, label_reports
 from monai_climat.data.reports.sentences import split_sentences
@@ -89,6 +90,16 @@ class Corpus:
                 tokens = tokens[: max(ends, default=0)]
             table[row, : len(tokens) + 2] = [Vocabulary.BOS, *tokens, Vocabulary.EOS]
         return table[:, : (table != Vocabulary.PAD).sum(axis=1).max()]
+
+    def stating_tokens(self, targets: np.ndarray) -> np.ndarray:
+        """Which tokens of the `targets` belong to a sentence that states one of the study's findings."""
+        is_stating = np.zeros(targets.shape, dtype=bool)
+        for row, report in enumerate(targets):
+            for finding, tokens in self._subjects(row):
+                if finding is not None and len(tokens) <= len(report):
+                    for start in np.flatnonzero((sliding_window_view(report, len(tokens)) == tokens).all(axis=1)):
+                        is_stating[row, start : start + len(tokens)] = True
+        return is_stating
 
     def _outlined(self, row: int, outline: ReportOutline, median_lengths: Sequence[float]) -> list[int]:
         """A report's tokens with each sentence about a finding under a heading, and then the rest.

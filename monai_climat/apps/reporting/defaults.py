@@ -46,6 +46,7 @@ def choose_settings(settings: ReportSettings, facts: Facts) -> dict[str, Any]:
         "frozen": frozen,
         "image_size": facts.own_image_size or CNN_IMAGE_SIZE,
         "equalise": facts.are_equalised,
+        "finding_weight": 1 if settings.outline else 6,
         "min_count": 3 if facts.training_studies < LARGE_COHORT else 10,
         "classifier_epochs": epochs(780, 5, 30) if frozen else epochs(380, 5, 30),
         "teacher_epochs": epochs(780, 6, 60),

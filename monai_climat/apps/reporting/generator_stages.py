@@ -48,6 +48,7 @@ class GeneratorStages:
         self.val_rows = np.flatnonzero(~plan.is_train & corpus.has_text)
         outline = self.config["train#inferer"].outline
         self.tokens = corpus.targets(outline, self.train_rows, network.decoder.max_length)
+        self.weights = np.where(corpus.stating_tokens(self.tokens), np.float32(self.config["finding_weight"]), 1)
         if not plan.init_model:
             network.start_adapter()
         self.student = network.require_generator()
@@ -151,6 +152,6 @@ class GeneratorStages:
         fit(self.run, name, self.config.with_values(stage_network=generator, **sets, **values))
 
     def _dataset(self, readers: Mapping[str, Reader]) -> CaseDataset:
-        arrays = {"row": np.arange(len(self.tokens)), "gate": self.views.gate}
+        arrays = {"row": np.arange(len(self.tokens)), "gate": self.views.gate, "weight": self.weights}
         readers = {"tokens": partial(trimmed, self.tokens), **readers}
         return replace(self.plan.learned, arrays=arrays, readers=readers, loads_images=False)

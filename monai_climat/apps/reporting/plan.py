@@ -29,7 +29,15 @@ from monai_climat.errors import UserError
 from monai_climat.losses import GlobalDistillationLoss
 from monai_climat.networks.ekagen.bert import embed_sentences
 
-GENERATOR_ONLY = (*fine_tuning.GENERATOR_SETTINGS, "locator", "gid", "true_gate", "warm_start", "teacher_epochs")
+GENERATOR_ONLY = (
+    *fine_tuning.GENERATOR_SETTINGS,
+    "locator",
+    "gid",
+    "finding_weight",
+    "true_gate",
+    "warm_start",
+    "teacher_epochs",
+)
 
 
 @dataclass(kw_only=True)

@@ -48,6 +48,7 @@ class ReportSettings(TrainingSettings):
     adm: bool
     gid: Literal["frozen", "moving", "none"]
     outline: bool
+    finding_weight: PositiveFloat | Auto
     true_gate: bool
     warm_start: bool
     min_count: PositiveInt | Auto

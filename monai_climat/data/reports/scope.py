@@ -89,6 +89,7 @@ _DENIED_AFTER = words(
     |resolved|cleared|removed|removal(?! of)|discontinued|taken out|disappeared|gone|absent|unlikely|excluded|ruled out
     |(?:none|nil|negative)(?: {_SEEN})?$"""
 )
+_CALLED_NORMAL = re.compile(r" (?:is|are|appears?) within (?:normal limits|(?:the )?limits of normal)")
 _DENYING_ANSWER = re.compile(
     r"(?:[ ,/]+(?!(?:no|is|are|with)\b)\w+){0,4}: "
     r"(?:there (?:is|are) )?(?:no|none|nil|not|n|n/a|0|false|neg|negative|absent|normal|clear)(?![\w.-])"
@@ -154,6 +155,8 @@ def _is_denied_before(before: str) -> bool:
 
 
 def _is_denied_after(after: str) -> bool:
+    if _CALLED_NORMAL.match(after):
+        return True
     denial = _DENIED_AFTER.search(after)
     if not denial or _ONE_VIEW_ONLY.match(after, denial.end()):
         return False

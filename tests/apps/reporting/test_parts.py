@@ -31,6 +31,14 @@ def test_findings_come_first_under_headings_that_the_reader_never_sees():
     assert corpus.targets(None, np.arange(4), 9)[0].tolist() == [1, *vocabulary.encode("The spine is straight."), 2]
 
 
+def test_only_the_sentences_that_state_a_finding_get_the_findings_weight():
+    vocabulary = Vocabulary.fit(TEXTS, min_count=1)
+    corpus = Corpus.encode(TEXTS, label_reports(TEXTS), vocabulary, "rules")
+    targets = corpus.targets(None, np.arange(4), 128)
+    weighted = [row[marked] for row, marked in zip(targets, corpus.stating_tokens(targets), strict=True)]
+    assert decode_reports(weighted[2:], vocabulary) == ["Left pleural effusion. Mild cardiomegaly.", ""]
+
+
 def test_nothing_after_the_end_token_is_read():
     vocabulary = Vocabulary.fit(TEXTS, min_count=1)
     tokens = [*vocabulary.encode("No effusion."), Vocabulary.EOS, *vocabulary.encode("Mild cardiomegaly.")]

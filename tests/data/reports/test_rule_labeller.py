@@ -122,6 +122,8 @@ CASES = {
     "History: heart failure. Findings: Left effusion. Recommendation: CT for nodules.": "pleural_effusion",
     "CLINICAL HISTORY\nFracture\nFINDINGS\nEdema": "edema",
     "Reason for exam: pneumonia.\nLeft effusion.": "pleural_effusion",
+    "Pulmonary vascular engorgement appears within limits of normal.": "",
+    "Mild cardiomegaly, mediastinum is within normal limits.": "cardiomegaly",
 }
 
 

@@ -10,6 +10,7 @@ network_def#decoder_layers: 6
 network_def#heads: 8
 network_def#feedforward: 2048
 outline: false
+finding_weight: 1
 true_gate: false
 batch_size: 8
 max_epochs: 50
