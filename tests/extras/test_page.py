@@ -467,7 +467,7 @@ def test_corrections_download_as_a_table_that_trains_and_as_reports(reader, serv
     page.select_option("#model", "knee_oa")
     reader.click("#show-downloads")
     table = shutil.copy(reader.download("table.csv"), tmp_path / "corrections.csv")
-    assert "chests/9.png · Right It cannot be trained on." in reader.text("#download-state")
+    assert "chests/9.png · Right: It cannot be trained on." in reader.text("#download-state")
     rows = pd.read_csv(table).set_index("image")
     assert rows.loc[[str(server.studies / image) for image in visits["image"]], "kl"].eq(4).all()
     assert (train("knee_oa", tmp_path / "run", cohort=str(table), folds=1) / "models/model.pt").is_file()
@@ -551,7 +551,7 @@ def test_a_stopped_server_loses_no_edit_and_a_damaged_dicom_costs_only_its_study
         reader.open(damaged, "chest_report", search=name)
         assert f"The image cannot be shown. {damaged}" in reader.text("#today")
         assert damaged in reader.text("#refusal")
-        assert reader.open(ids[2], "chest_report", search=name).locator("#result meter").count()
+        assert reader.open(ids[2], "chest_report", search=name).locator("#result .bars").count()
 
     try_the_damaged_study()
     counts = server.request("POST", "/scoring/uncertainty?run_sync=true", json={"model": "chest_report"}).json()

@@ -101,7 +101,7 @@ def listed_studies(table: Path, folder: Path) -> tuple[list[Study], set[str]]:
 def _read_rows(table: Path, cells: pd.DataFrame) -> pd.DataFrame:
     if "report" in cells or ("study" in cells and "view" in cells):
         studies, problems = inspect_studies(table, need_reports=False)
-        rows = studies.frame[["subject", "study", "image"]]
+        rows = studies.frame[["subject", "study", "image", "report"]]
     else:
         cohort = inspect_cohort(table)
         problems = cohort.problems

@@ -31,6 +31,8 @@ export class Desk {
     this.worklist.model = model;
     $("model").value = model.name;
     $("new-case").hidden = model.kind !== "forecast";
+    $("side-filter").hidden = !model.has_sides;
+    if (!model.has_sides) $("side-filter").value = "";
     $("horizon").value = "";
     $("overlay-horizon").replaceChildren(...model.horizons.map((years) => new Option(horizonName(years), years)));
     buildForm(model, () => this.open);

@@ -10,7 +10,7 @@ const MOST_LISTED = 50;
 export function leftOutList(leftOut) {
   if (!leftOut?.length) return [];
   const items = leftOut.slice(0, MOST_LISTED).map(({ id, side, reason }) => {
-    return element("li", {}, element("b", {}, joined(id, SIDE_NAMES[side])), ` ${reason}`);
+    return element("li", {}, element("b", {}, joined(id, SIDE_NAMES[side])), `: ${reason}`);
   });
   const first = leftOut.length > MOST_LISTED ? `, of which these are the first ${MOST_LISTED}` : "";
   return [element("p", {}, `Left out: ${count(leftOut.length, "item")}${first}.`), element("ul", {}, ...items)];

@@ -67,7 +67,7 @@ function actionFor(event) {
     if (event.target === $("reader")) return () => $("panel").focus();
     if (event.target === $("search")) return () => $("rows").querySelector("button")?.click();
     // A report starts filled in, so a stray Enter would sign a draft that nobody has read.
-    const isGrading = $("report-field").hidden && !isTyping && !event.target.matches("button");
+    const isGrading = $("report-field").hidden && !isTyping && !event.target.matches("button, summary");
     return isGrading ? click("submit-next") : null;
   }
   if (isTyping || hasModifier || event.altKey) return null;

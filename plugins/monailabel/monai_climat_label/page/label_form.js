@@ -71,6 +71,8 @@ export function showForm(open) {
   showGrades(open);
   $("report-field").hidden = model.kind !== "report";
   setValue($("report"), open.labelValue("report"));
+  $("table-report").hidden = !open.facts().recorded.report;
+  $("table-report").lastChild.textContent = open.facts().recorded.report ?? "";
   $("person-field").hidden = !study || study.listed;
   setValue($("person"), open.labelValue("subject"));
 

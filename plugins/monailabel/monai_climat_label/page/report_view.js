@@ -3,6 +3,8 @@
 import { element } from "./dom.js";
 import { capitalised, chance } from "./wording.js";
 
+const NOT_ASSESSED = "not assessed";
+
 const findingName = (name) => capitalised(name.replaceAll("_", " "));
 
 /** The draft's sentences, each with the findings that it speaks of. */
@@ -42,16 +44,26 @@ function sentenceItem({ text, rows }, number) {
   return linkToSentence(item, number);
 }
 
+function bars(result, names) {
+  const rows = names.flatMap((name) => {
+    const probability = result.findings[name];
+    const state = result.states[name] === NOT_ASSESSED ? "" : (result.states[name] ?? "");
+    return [
+      element("span", {}, findingName(name), element("small", {}, ` ${state}`)),
+      probability === null ? element("small", {}, "not learned") : element("meter", { value: probability }),
+      element("span", {}, probability === null ? "" : chance(probability)),
+    ];
+  });
+  return element("div", { className: "bars" }, ...rows);
+}
+
 export function drawReport(result) {
-  const findings = Object.entries(result.findings).sort((one, other) => (other[1] ?? -1) - (one[1] ?? -1));
-  const rows = findings.flatMap(([name, probability]) => [
-    element("span", {}, findingName(name), element("small", {}, ` ${result.states[name] ?? ""}`)),
-    probability === null ? element("span") : element("meter", { value: probability }),
-    element("span", {}, probability === null ? "" : chance(probability)),
-  ]);
+  const names = Object.keys(result.findings).sort((one, other) => result.findings[other] - result.findings[one]);
+  const unassessed = names.filter((name) => result.states[name] === NOT_ASSESSED).map(findingName);
+  const warning = unassessed.length ? `Not assessed, so not ruled out: ${unassessed.join(", ").toLowerCase()}.` : "";
   return [
     element("ol", { id: "sentences" }, ...sentencesOf(result).map(sentenceItem)),
-    element("h3", {}, "Findings"),
-    element("div", { className: "bars" }, ...rows),
+    element("p", { className: "note" }, warning || null),
+    element("details", {}, element("summary", {}, "Each finding's probability"), bars(result, names)),
   ];
 }

@@ -16,7 +16,7 @@ class Filters:
 
     Attributes:
         search: words that must all be in the study's id or its person's.
-        status: "left" to read, "done", or "changed" for a grade that differs from the table's.
+        status: "left" to read, "done", or "changed" for a label that differs from the table's.
         side: "L", "R", or "" for any.
     """
 
