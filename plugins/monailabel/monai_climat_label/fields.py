@@ -29,7 +29,7 @@ READABLE_NAMES = {
     "midtemp": "Middle temporal gyrus",
     "wholebrain": "Whole brain",
 }
-ACRONYMS = ("adas11", "adas13", "av45", "faq", "fdg", "icv", "mmse", "ravlt")
+ACRONYMS = ("adas11", "adas13", "alt", "ast", "av45", "cct", "faq", "fdg", "icv", "iop", "mmse", "ravlt", "rnfl")
 YES_OR_NO = ("injury", "surgery")
 
 

@@ -18,6 +18,7 @@ export class Viewer {
   showsOverlay = setting("overlay") ?? false;
   #open = null;
   #marking = {};
+  #hasChosenPrior = false;
 
   /** `onChange` is called when an image has arrived or the overlay is switched. */
   constructor(onChange) {
@@ -52,14 +53,20 @@ export class Viewer {
       this.view = { ...FIRST_VIEW };
       this.prior.load(null);
       this.today.load(null);
+      this.#hasChosenPrior = false;
     }
     this.#marking = marking;
     if (!open.study?.has_image) {
       this.today.load(null, open.study ? "This visit has no image." : "");
     } else if (this.today.id !== open.id) {
       this.#load(this.today, open.id);
-      if (priors.length && setting("compare") !== false) this.#load(this.prior, priors[0].id);
     }
+    if (priors.length && !this.#hasChosenPrior) {
+      this.#hasChosenPrior = true;
+      if (setting("compare") !== false) this.#load(this.prior, priors[0].id);
+    }
+    const isTableOnly = !open.model.image && !open.study?.has_image && !priors.length;
+    document.body.classList.toggle("table-only", isTableOnly);
     const options = () => priors.map((prior) => new Option(`Beside: ${visitName(prior) || prior.id}`, prior.id));
     redraw($("priors"), priors, () => [new Option("This image alone", ""), ...options()]);
     $("priors").hidden = !priors.length;
@@ -135,7 +142,7 @@ export class Viewer {
     const marks = open.bothSides ? ["R", "L"] : [side ?? "", ""];
     const { map, regions } = this.#marking;
     const about = open.study && joined(prior && "This study", SIDE_NAMES[side], visitName(open.study));
-    const caption = joined(about, this.showsOverlay && this.#overlayNote());
+    const caption = joined(about, this.showsOverlay && this.today.picture && this.#overlayNote());
     this.today.draw(view, { caption: capitalised(caption), marks, map: this.showsOverlay ? map : null, regions });
     if (prior) {
       const heading = prior.is_earlier ? "Earlier" : "Same person, date not known";
