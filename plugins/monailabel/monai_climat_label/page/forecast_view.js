@@ -68,8 +68,8 @@ function influences(result) {
     element("span", {}, points.toFixed(1)),
   ]);
   const note =
-    "The points of probability that move when a variable is set to its average: what the model uses, not what " +
-    "causes disease.";
+    "The points of probability that move in the network alone when a variable is set to its average. This is what " +
+    "it uses, not what causes disease.";
   return [element("div", { className: "bars" }, ...rows), element("p", { className: "note" }, note)];
 }
 

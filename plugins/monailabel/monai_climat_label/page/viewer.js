@@ -65,8 +65,8 @@ export class Viewer {
       this.#hasChosenPrior = true;
       if (setting("compare") !== false) this.#load(this.prior, priors[0].id);
     }
-    const isTableOnly = !open.model.image && !open.study?.has_image && !priors.length;
-    document.body.classList.toggle("table-only", isTableOnly);
+    const hasNothingToShow = !open.model.image && !open.study?.has_image && !priors.length;
+    if (open.study) document.body.classList.toggle("table-only", hasNothingToShow);
     const options = () => priors.map((prior) => new Option(`Beside: ${visitName(prior) || prior.id}`, prior.id));
     redraw($("priors"), priors, () => [new Option("This image alone", ""), ...options()]);
     $("priors").hidden = !priors.length;
