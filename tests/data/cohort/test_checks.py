@@ -3,7 +3,8 @@ import shutil
 import nibabel
 import numpy as np
 import pytest
-from monai_climat.apps.review import review
+from monai_climat.apps.check import review
+from monai_climat.apps.forecasting.inspection import ColumnChoice
 from PIL import Image
 
 from monai_climat import plugins
@@ -73,7 +74,7 @@ def test_any_mixture_of_odd_cells_gives_problems_and_no_crash(tmp_path):
     for _ in range(25):
         columns = ["subject", *rng.choice(["time", "date", "side", "split", "grade", "age", "row"], 4, replace=False)]
         rows = [columns, ["", *"1111"], *rng.choice(odd, (6, 5))]
-        problems = review(save(tmp_path, "\n".join(",".join(row) for row in rows))).problems
+        problems = review(save(tmp_path, "\n".join(",".join(row) for row in rows)), ColumnChoice([])).problems
         assert (2, "subject") in [(problem.row, problem.column) for problem in problems]
 
 
