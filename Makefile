@@ -12,7 +12,9 @@ demo: .venv/installed
 # One thread for each test process: the networks are tiny, and the processes run side by side.
 test: export OMP_NUM_THREADS := 1
 test: export OPENBLAS_NUM_THREADS := 1
-test: lint system-packages test-package test-extras
+# The two sets of tests run side by side, since the second spends much of its time installing and waiting.
+test: lint system-packages
+	$(MAKE) --jobs 2 --output-sync test-package test-extras
 
 # The parts that train no bundle and start no browser, for use while editing.
 quick: export OMP_NUM_THREADS := 1

@@ -7,6 +7,7 @@ import resource
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -33,6 +34,7 @@ def attempt(name, cohort, folder, room):
     from tests.platform import trained
 
     ResumeHandler.__init__.__kwdefaults__["interval"] = 0  # these epochs are far shorter than real ones
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
     os.environ["PATH"] = ""  # no Java, and so no wait for METEOR
     trained.table_of = lambda name: cohort
     if room:
@@ -56,13 +58,18 @@ def finish(name, folder, room=None):
 
 
 def files_in(folder):
-    return {path for path in folder.rglob("*") if "cache" not in path.parts}
+    paths = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files)
+    return {path for path in paths if "cache" not in path.parts}
+
+
+def finished_files_in(folder):
+    return {path for path in files_in(folder) if ".partial-" not in str(path)}
 
 
 def landed(stop, name, folder, wait):
     """Send `stop` a moment after the run has written something new, so that stops spread over all its stages."""
-    before, process = files_in(folder), start(name, folder)
-    while process.is_alive() and files_in(folder) <= before:
+    before, process = finished_files_in(folder), start(name, folder)
+    while process.is_alive() and finished_files_in(folder) <= before:
         time.sleep(0.002)
     process.join(wait)
     if process.is_alive():

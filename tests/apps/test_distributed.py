@@ -40,6 +40,8 @@ def test_two_processes_train_the_same_weights_and_score_each_case_once(tmp_path)
     written = pd.read_csv(tmp_path / "run/predictions.csv")
     tested = pd.read_csv(tmp_path / "run/split.csv").query("split == 'test'")["subject"]
     alone = monai_climat.load(tmp_path / "run", device="cpu").predict(table[table["subject"].isin(tested)])
+    # A forecast from a carried grade is not scored.
+    alone = alone[~alone["grade_known"] | alone["current"].notna()].reset_index(drop=True)
     columns = [column for column in alone if column.startswith("p_")]
     pd.testing.assert_frame_equal(written[columns], alone[columns], atol=1e-5, check_dtype=False)
     assert json.loads((tmp_path / "run/run.json").read_text())["finished"]

@@ -96,14 +96,14 @@ def test_the_examples_importer_and_check(example, tmp_path, capsys):
 def test_the_examples_encoder_metric_and_exporter(example, tmp_path):
     bundle = train("knee_oa", tmp_path / "run", backbone="patches", folds=1, horizons=[])
     forecaster = monai_climat.load(bundle)
-    assert type(forecaster.network.encoder).__name__ == "PatchEncoder"
+    assert type(forecaster.network.network.tokeniser.encoder).__name__ == "PatchEncoder"
     likeliest = pd.read_csv(tmp_path / "run/predictions.csv").filter(regex="^p_").max(axis=1).mean()
     assert json.loads((tmp_path / "run/metrics.json").read_text())["plugins"]["confidence"]["mean"] == pytest.approx(
         likeliest
     )
 
-    assert command("export", "json", bundle, "--output_dir", tmp_path, "--cohort", table_of("knee_oa")) == 0
-    exported = pd.read_json(tmp_path / "predictions.json")
+    assert command("export", "json", bundle, "--output_dir", tmp_path / "out", "--cohort", table_of("knee_oa")) == 0
+    exported = pd.read_json(tmp_path / "out/predictions.json")
     np.testing.assert_allclose(exported["p_2"], forecaster.predict(table_of("knee_oa"))["p_2"], atol=1e-9)
 
 

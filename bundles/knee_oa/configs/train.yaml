@@ -181,7 +181,8 @@ train:
     seed: "@seed"
     train_handlers: "@train#handlers"
 validate:
-  dataloader: {_target_: BatchLoader, dataset: "@val_set", batch_size: "@val_batch_size", device: "@device"}
+  dataset: "@val_set"
+  dataloader: {_target_: BatchLoader, dataset: "@validate#dataset", batch_size: "@val_batch_size", device: "@device"}
   handlers: []
   evaluator:
     _target_: FastEvaluator
