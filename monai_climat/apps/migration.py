@@ -180,7 +180,7 @@ def upgrade_forecaster(
     """forecast.json and baselines.npz. A bundle without blends has a network that forecasts every class."""
     if "blends" in saved:
         return saved, groups
-    spec = dict(saved["task"], final_as_grade=True)
+    spec: RawConfig = saved["task"] | {"final_as_grade": True}
     named = [label(spec.pop("final_grade") or "")]
     final_states = {
         target: list(takewhile(lambda name: is_final(label(name), named), classes[:0:-1]))[::-1]

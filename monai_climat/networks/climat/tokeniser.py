@@ -44,7 +44,7 @@ class VisitTokeniser(nn.Module):
             raise ValueError(f"image_size {image_size} must be one side, or {spatial_dims} as spatial_dims says")
         self.image_shape = (in_channels, *sides)
         self.frozen = frozen
-        self.encoder: nn.Module | None = backbone
+        self.encoder: nn.Module | None = None if isinstance(backbone, str) else backbone
         if isinstance(backbone, str):
             self.encoder = make_encoder(
                 backbone,

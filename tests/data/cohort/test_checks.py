@@ -3,11 +3,11 @@ import shutil
 import nibabel
 import numpy as np
 import pytest
-from monai_climat.apps.check import review
-from monai_climat.apps.forecasting.inspection import ColumnChoice
 from PIL import Image
 
 from monai_climat import plugins
+from monai_climat.apps.check import review
+from monai_climat.apps.forecasting.inspection import ColumnChoice
 from monai_climat.data.cohort.checks import Problem, raise_problems, run_checks
 from monai_climat.data.cohort.visits import read_cohort
 from monai_climat.data.images.checks import check_pixels
