@@ -33,7 +33,7 @@ def load(bundle: str | Path, *, device: str = "auto", precision: str = "auto") -
     """Open a trained bundle, or the run folder that holds one, as a predictor for a table or one case.
 
     Args:
-        bundle: the folder.
+        bundle: the folder, or the name of an installed model such as "knee_kl".
         device: "auto", "cpu", "cuda" or "cuda:N".
         precision: "auto", "float32" or "bfloat16".
 

@@ -4,6 +4,7 @@ Each hook returns a mapping from a name to the thing, or to a "module:attribute"
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pluggy
@@ -42,6 +43,12 @@ def climat_labellers() -> Mapping[str, Any]:
 @hookspec
 def climat_metrics() -> Mapping[str, Any]:
     """`metric(predictions: DataFrame) -> Mapping[str, float]`, added to metrics.json. Empty where it does not apply."""
+    raise NotImplementedError
+
+
+@hookspec
+def climat_models() -> Mapping[str, Path]:
+    """The folder of a trained bundle, whose name then serves wherever a bundle's path does."""
     raise NotImplementedError
 
 

@@ -14,7 +14,7 @@ from monai_climat import hookspecs
 from monai_climat.errors import UserError, require_choice
 
 BUILTIN = "builtin"
-KINDS = ("importer", "check", "encoder", "labeller", "metric", "exporter")
+KINDS = ("importer", "check", "encoder", "labeller", "metric", "exporter", "model")
 
 
 @dataclass

@@ -1,5 +1,8 @@
 """The built-in plugin. Everything is named by text, so that listing the choices imports nothing heavy."""
 
+from pathlib import Path
+
+from monai_climat.apps.bundles import shipped_model
 from monai_climat.hookspecs import hookimpl
 
 
@@ -41,6 +44,11 @@ def climat_labellers() -> dict[str, str]:
 @hookimpl
 def climat_metrics() -> dict[str, str]:
     return {"no_change": "monai_climat.metrics.forecast.no_change:no_change"}
+
+
+@hookimpl
+def climat_models() -> dict[str, Path]:
+    return {"knee_kl": shipped_model("knee_kl")}
 
 
 @hookimpl

@@ -12,6 +12,7 @@ import numpy as np
 from monai.bundle import ConfigParser
 from torch import nn
 
+from monai_climat import plugins
 from monai_climat.apps import migration
 from monai_climat.apps.bundles import packaged_bundle
 from monai_climat.apps.config import Config, RawConfig
@@ -116,13 +117,19 @@ def as_untrained(raw: RawConfig, folder: Path) -> RawConfig:
 
 
 def find_bundle(path: str | Path) -> FoundBundle:
-    """The trained bundle at or in `path`."""
+    """The trained bundle at or in `path`, or else the installed model of that name."""
     root = Path(path).expanduser().absolute()
+    name = root.name if root.parent == Path.cwd() else ""  # a setting has already been made absolute
     root = root / "bundle" if (root / "bundle").is_dir() else root
+    if not (root / "configs/metadata.json").is_file() and name in plugins.names("model"):
+        root = Path(plugins.get("model", name))
     metadata = root / "configs/metadata.json"
     stamp = read_json(metadata).get("monai_climat") if metadata.is_file() else None
     if stamp is None:
-        raise UserError(f"{root} is not a trained bundle. Train first, then use the folder RUN/bundle and its configs.")
+        raise UserError(
+            f"{root} is not a trained bundle. Train first, then use the folder RUN/bundle and its configs, or name an "
+            f"installed model: {', '.join(plugins.names('model'))}."
+        )
     if stamp["format_version"] > FORMAT_VERSION:
         raise UserError(
             f"{root} has format version {stamp['format_version']}, and this release reads up to {FORMAT_VERSION}. "

@@ -1,4 +1,4 @@
-"""The untrained bundles that ship with the package."""
+"""The bundles that ship with the package."""
 
 from pathlib import Path
 
@@ -12,3 +12,10 @@ def packaged_bundle(name: str) -> Path:
     require_choice("bundle", name, NAMES)
     package = Path(__file__).parents[1]
     return next(folder / name for folder in (package / "bundles", package.parent / "bundles") if folder.is_dir())
+
+
+def shipped_model(name: str) -> Path:
+    """A trained bundle that installs with the package. A checkout holds it in plugins/models."""
+    package = Path(__file__).parents[1]
+    in_wheel = package / "models"
+    return (in_wheel if in_wheel.is_dir() else package.parent / "plugins/models") / name

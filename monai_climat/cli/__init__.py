@@ -8,6 +8,7 @@ from monai_climat.errors import one_line_errors
 
 COMMANDS = (
     "predict",
+    "recalibrate",
     "demo",
     "new",
     "import",

@@ -1,4 +1,5 @@
 from .climat.ensemble import FoldEnsemble as FoldEnsemble
+from .climat.grader_encoder import GraderEncoder as GraderEncoder
 from .climat.model import ForecastModel as ForecastModel
 from .climat.network import CLIMAT as CLIMAT
 from .climat.paper_baselines import AutoformerForecaster as AutoformerForecaster

@@ -8,6 +8,7 @@ from monai.config import KeysCollection
 from monai_climat.data.images.radiograph import Radiograph
 from monai_climat.data.knees.joint_outline import Joint
 from monai_climat.data.knees.joint_search import FoundJoints, search_joints
+from monai_climat.data.knees.localiser import BOTH_KNEES
 from monai_climat.data.knees.regions import Knee, pixel_aspect, resample_region
 from monai_climat.errors import UserError
 from monai_climat.transforms.warp import Data, Warpd, side_of
@@ -71,7 +72,7 @@ def _joint_of(found: FoundJoints, side: str) -> Joint:
     if not found.two_legs:
         return found.joints[""]
     if not side:
-        raise UserError("shows both knees, but no side is given. Give the side, L or R.")
+        raise UserError(BOTH_KNEES)
     if side not in found.joints:
         raise UserError(
             f"shows two legs, but {NO_JOINT} on side {side}. If that knee is not replaced, cut it out first."

@@ -6,7 +6,7 @@ import numpy as np
 from monai.config import KeysCollection
 
 from monai_climat.data.images.radiograph import Radiograph
-from monai_climat.data.knees.localiser import knees_on
+from monai_climat.data.knees.localiser import BOTH_KNEES, knees_on
 from monai_climat.data.knees.regions import resample_region, stretch_region
 from monai_climat.errors import UserError
 from monai_climat.transforms.warp import Data, Warpd, side_of
@@ -52,6 +52,6 @@ class CutKneed(Warpd):
         if not knees:
             return image.pixels, np.eye(3)
         if side not in knees:
-            raise UserError("shows both knees, but no side is given. Give the side, L or R.")
+            raise UserError(BOTH_KNEES)
         region, to_source = resample_region(image, knees[side], (self.size, self.size))
         return np.repeat(stretch_region(region)[None], len(image.pixels), axis=0), to_source

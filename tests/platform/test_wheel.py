@@ -28,6 +28,7 @@ def test_the_wheel_holds_the_bundles_the_pages_and_the_label_app(wheel):
     assert {f"bundles/{name}/configs/train.yaml" for name in NAMES} <= files
     assert {"networks/__init__.pyi", "visualize/templates/page.css", "label_app/pyproject.toml"} <= files
     assert "label_app/monai_climat_label/page/script.js" in files
+    assert {"models/knee_kl/models/model.pt", "models/knee_kl/docs/README.md"} <= files
     assert not [name for name in files if "__pycache__" in name or name.startswith("tests")]
 
 
@@ -45,6 +46,8 @@ def test_new_and_a_run_work_outside_the_checkout(wheel, tmp_path):
     assert run(python, "-c", "import monai_climat; print(monai_climat.__file__)").stdout.startswith(str(site))
 
     assert run(script, "new", "trajectory", "mine").returncode == 0
+    assert run(script, "new", "knee_kl", "shipped").returncode == 0
+    assert (tmp_path / "shipped/models/model.pt").is_file()
     settings = [
         "--targets",
         "kl",

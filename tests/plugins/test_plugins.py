@@ -63,7 +63,8 @@ def command(*words):
 def test_every_built_in_is_registered_like_any_plugin_and_loads():
     for kind in plugins.KINDS:
         assert {plugin for plugin, _ in plugins.registry().offers[kind].values()} == {"builtin"}
-        assert all(callable(plugins.get(kind, name)) for name in plugins.names(kind))
+        is_usable = Path.is_dir if kind == "model" else callable
+        assert all(is_usable(plugins.get(kind, name)) for name in plugins.names(kind))
 
 
 def test_the_listing_and_an_unknown_name_show_the_choices(example, capsys):

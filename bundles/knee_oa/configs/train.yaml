@@ -15,6 +15,7 @@ tolerance: 0.5              # years by which a visit may miss a horizon
 classes: null               # the grades from best to worst, where their order is not plain
 final_grades: null          # states that last for good, besides those that are recognised, such as dead and TKR
 final_as_grade: {default: false}      # learn a final state as one more grade, as the paper does; this biases its risk
+oai: auto                   # the knees are from the OAI, which knee_kl has seen; auto goes by the ids
 use_grades: {default: true}           # also forecast with today's grade and the earlier visits known
 skip_top_grade: {default: false}      # do not forecast from a visit at the top grade
 score_first_visits: {default: false}  # score each person's first visit only
@@ -45,6 +46,7 @@ preset: default             # or paper: the overlay presets/paper.yaml
 network: climat             # climat_v1, fcn, gru, lstm, mmtf, reformer, informer, autoformer: presets/network.yaml
 transition_model: {default: true}     # start from a fitted transition model, to which the network learns a correction
 readout: auto               # add a linear readout of the backbone's features to the logits
+grader: auto                # a trained grading model as the backbone; auto is knee_kl, except on an OAI cohort
 backbone: auto              # a timm name, monai/resnet18, shufflenet, tiny, a plugin's, or none to leave images out
 pretrained: auto            # true wherever the backbone has published weights
 backbone_weights: null      # a local file in their place

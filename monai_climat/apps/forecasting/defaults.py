@@ -10,6 +10,7 @@ FEW_IMAGES = 1_000  # below this, a forecaster keeps a pretrained backbone froze
 MANY_VISITS = 10_000  # beyond this, one model does as well as the mean of five
 CPU_VOXELS = 4 * 160**3  # in one pass; more gains no speed
 GPU_BYTES_A_VOXEL = 100
+GRADER_EPOCHS = 5
 JOINT_BAND = 0.55  # of a knee's height
 SMALLEST_BANDED_KNEE = 128  # pixels
 WITHOUT_WEIGHTS = ("tiny", "shufflenet")
@@ -27,6 +28,8 @@ def choose_settings(settings: ForecastSettings, facts: CohortFacts) -> dict[str,
     """A value for each setting that is "auto", and the shapes that follow. A pure function of its arguments."""
     choices = _Choices(settings)
     _choose_images(choices, facts)
+    if facts.has_grader:
+        _choose_for_grader(choices, facts)
     is_pretrained = _choose_backbone(choices, facts)
     finetune_backbone = bool(facts.images) and not choices["frozen"]
     _choose_network(choices, facts, finetune_backbone)
@@ -58,6 +61,20 @@ def _choose_images(choices: _Choices, facts: CohortFacts) -> None:
         side = side * 9 // 7  # a knee's grade lies in small details
     choices.default("image_size", 160 if choices["spatial_dims"] == 3 else 32 * math.ceil(side / 32))
     choices.default("knee_span", facts.knee_span)
+
+
+def _choose_for_grader(choices: _Choices, facts: CohortFacts) -> None:
+    """A trained grader needs little teaching: it stays as it is, or with many images is fine-tuned briefly."""
+    choices.default("frozen", facts.images < FEW_IMAGES)
+    choices.default("readout", True)
+    choices.default("score_start", True)
+    choices.default("consistency", 0.0)
+    choices.default("invert", 0.0)
+    choices.default("drop_path", 0.0)  # the grader has its own
+    choices.default("learning_rate", 1e-3)
+    choices.default("backbone_lr_multiplier", 0.1)
+    if not choices["frozen"]:
+        choices.default("max_epochs", GRADER_EPOCHS)
 
 
 def _choose_backbone(choices: _Choices, facts: CohortFacts) -> bool:

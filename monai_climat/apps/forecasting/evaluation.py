@@ -12,6 +12,7 @@ from monai_climat.apps.forecasting.blending import forecast_targets
 from monai_climat.apps.forecasting.effects import effects_table
 from monai_climat.apps.forecasting.examples import make_example
 from monai_climat.apps.forecasting.flow import scoring_flow
+from monai_climat.apps.forecasting.grading import SAW_OAI
 from monai_climat.apps.forecasting.model_card import describe_blend, describe_inputs, describe_methods, label_warnings
 from monai_climat.apps.forecasting.participants import participant_visits
 from monai_climat.apps.forecasting.predictions import predictions_table, require_subgroups, write_forecasts
@@ -19,6 +20,7 @@ from monai_climat.apps.forecasting.predictor import Forecaster
 from monai_climat.apps.task import Evaluation, Verdict
 from monai_climat.data.cohort.visits import VISIT
 from monai_climat.data.dataset import CaseDataset
+from monai_climat.data.knees.oai_ids import has_oai_ids
 from monai_climat.errors import UserError
 from monai_climat.files import write_json
 from monai_climat.inferers.forecast_inferer import centre_crop
@@ -58,6 +60,8 @@ def write_evaluation(evaluation: Evaluation, folder: Path) -> Verdict:
     forecaster, dataset = parts[0]
     ignores_image = _ignores_image(forecaster, dataset)
     notes = [*label_warnings(spec), *evaluation.notes]
+    if spec.saw_oai and has_oai_ids(dataset.rows):
+        notes = [SAW_OAI, *notes]
     if ignores_image:
         notes = [IGNORES_IMAGE, *notes]
     if spec.uses_images and not any(dataset.images.present.any() for _, dataset in parts):

@@ -43,6 +43,7 @@ class CohortFacts:
         has_named_backbone: the config builds the backbone from the setting of that name.
         backbone_size: the size that the backbone asks for, which only a transformer or a Hugging Face model does.
         fine_tuned_members: the number of folds of the model that is being fine-tuned, or 0.
+        has_grader: a trained grading model is the backbone.
         gpu_bytes: the GPU's memory, or 0 on a CPU.
     """
 
@@ -61,10 +62,13 @@ class CohortFacts:
     has_named_backbone: bool = True
     backbone_size: int | None = None
     fine_tuned_members: int = 0
+    has_grader: bool = False
     gpu_bytes: int = 0
 
 
-def measure_cohort(given: GivenConfig[ForecastSettings], spec: ForecastSpec, learned: Cohort) -> CohortFacts:
+def measure_cohort(
+    given: GivenConfig[ForecastSettings], spec: ForecastSpec, learned: Cohort, *, has_grader: bool = False
+) -> CohortFacts:
     """The facts about the visits that are not held out. Images are judged by an even sample."""
     config = given.config
     device = config["device"]
@@ -76,10 +80,13 @@ def measure_cohort(given: GivenConfig[ForecastSettings], spec: ForecastSpec, lea
         has_other_inputs=bool(spec.schema.variables or spec.use_grades),
         are_knees="mirror_right" in config.raw,
         has_named_backbone="backbone" in config.references("network_def") and isinstance(given.settings.backbone, str),
+        has_grader=has_grader,
         gpu_bytes=torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else 0,
     )
+    if has_grader:  # it decides how images are prepared
+        return facts
     sample = cases[:: max(len(cases) // SAMPLED_IMAGES, 1)]
-    headers = _of_readable(lambda case: probe_image(case["image"]), sample)
+    headers = of_readable(lambda case: probe_image(case["image"]), sample)
     if not headers:
         return facts
     dims, colour, side = np.median([(info.spatial_dims, info.colour, max(info.shape)) for info in headers], axis=0)
@@ -89,17 +96,17 @@ def measure_cohort(given: GivenConfig[ForecastSettings], spec: ForecastSpec, lea
         facts = replace(facts, backbone_size=own_image_size(str(backbone)))
 
     if all(config.raw.get(name) != "auto" for name in config.references("preprocessing")):
-        shapes = _of_readable(lambda case: prepare_case(config["preprocessing"], case).shape, sample[:3])
+        shapes = of_readable(lambda case: prepare_case(config["preprocessing"], case).shape, sample[:3])
         return replace(facts, prepared_shape=shapes[0] if shapes else None)
     if facts.are_knees and facts.image_side >= SMALLEST_MEASURABLE_KNEE:
-        knees = _of_readable(PrepareImage(MEASURED_KNEE_SIZE, knee=True), sample)
-        are_films = any(_of_readable(lambda case: is_bilateral(case["image"]), sample[:1]))
+        knees = of_readable(PrepareImage(MEASURED_KNEE_SIZE, knee=True), sample)
+        are_films = any(of_readable(lambda case: is_bilateral(case["image"]), sample[:1]))
         span = None if are_films else fit_knee_span(knees)
         return replace(facts, joints_at_mid_height=joints_at_mid_height(knees), knee_span=span)
     return facts
 
 
-def _of_readable(read: Callable[[Case], Result], cases: Sequence[Case]) -> list[Result]:
+def of_readable(read: Callable[[Case], Result], cases: Sequence[Case]) -> list[Result]:
     """An image that cannot be read is passed over here, and reported with its row when all are prepared."""
     results = []
     for case in cases:

@@ -7,7 +7,7 @@ import numpy as np
 
 from monai_climat.apps.config import Config
 from monai_climat.apps.demos import is_made_up
-from monai_climat.apps.forecasting import fine_tuning
+from monai_climat.apps.forecasting import fine_tuning, grading
 from monai_climat.apps.forecasting.defaults import choose_settings
 from monai_climat.apps.forecasting.facts import measure_cohort
 from monai_climat.apps.forecasting.flow import training_flow
@@ -27,6 +27,7 @@ from monai_climat.data.cohort.visits import Cohort, read_cohort
 from monai_climat.data.dataset import CaseDataset
 from monai_climat.data.images.checks import shared_images
 from monai_climat.data.images.sides import with_tagged_sides
+from monai_climat.data.knees.oai_ids import has_oai_ids
 from monai_climat.data.problems import raise_problems
 from monai_climat.errors import UserError
 
@@ -51,12 +52,14 @@ class ForecastPlan(Plan):
         cohort: the table, with its `split` column filled in.
         fold_index: each visit's fold, or -1 in the test split.
         init_model: the model that is being fine-tuned.
+        grader: the grading model that the backbone starts as.
     """
 
     spec: ForecastSpec
     cohort: Cohort
     fold_index: np.ndarray
     init_model: Forecaster | None
+    grader: Forecaster | None
 
     @property
     def split(self) -> np.ndarray:
@@ -110,10 +113,17 @@ def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastP
     cohort = replace(cohort, visits=cohort.visits.assign(split=split))
     learned = cohort.select(split != "test")
     spec = _continue_spec(given, cohort, init_model) if init_model else _define_spec(given, cohort)
+    grader = grading.choose_grader(given, spec, learned)
+    sources = [model for model in (init_model, grader) if model]
+    starts_from_oai = any(model.spec.saw_oai for model in sources)
+    spec.saw_oai = starts_from_oai or (settings.oai is True and not has_oai_ids(cohort.visits))
 
+    items = fine_tuning.kept_items(init_model) if init_model else None
+    if grader:
+        say(f"Starting from the grading model {grader.bundle.name}. Pass --grader null to do without.")
+        items = {"preprocessing": grader.config.raw["preprocessing"]}
     config = run.resolve(
-        lambda: _choose(given, spec, learned, init_model, has_test_split="test" in split),
-        fine_tuning.kept_items(init_model) if init_model else None,
+        lambda: _choose(given, spec, learned, init_model, grader, has_test_split="test" in split), items
     )
     if "test" not in split and config["folds"] < LEAST_NESTED_FOLDS:
         raise UserError(
@@ -125,7 +135,8 @@ def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastP
         spec.needs_side = mirrors and not config["train#inferer"].flip and bool((learned.visits["side"] != "").all())
 
     images = prepare_images(config, run.cache, spec.cases(cohort))
-    raise_problems([*unreadable_images(cohort.name, cohort.visits, images), *shared_images(cohort, images.digests)])
+    unreadable = grading.without_joint_as_warnings(unreadable_images(cohort.name, cohort.visits, images))
+    raise_problems([*unreadable, *shared_images(cohort, images.digests)])
     dataset = spec.dataset(cohort, images, for_training=True)
     _check_dataset(dataset, spec, config)
 
@@ -133,18 +144,22 @@ def make_plan(given: GivenConfig[ForecastSettings], run: RunFolder) -> ForecastP
     strata = dataset.arrays["grades"][split != "test", 0]
     fold_index[split != "test"] = assign_folds(learned.visits["subject"], strata, config["folds"], seed=settings.seed)
     fold_names = np.where(fold_index < 0, "", (fold_index + 1).astype(str))
+    notes = [f"The setting {problem.message} {problem.remedy}" for problem in overridden]
+    if starts_from_oai and settings.oai == "auto":
+        notes.append(grading.MAY_HAVE_SEEN)
     return ForecastPlan(
         config=config,
         dataset=dataset,
         splits=cohort.visits[["subject", "split"]].assign(fold=fold_names).drop_duplicates(),
         identifying_columns=spec.schema.columns,
-        sources=[init_model] if init_model else [],
+        sources=[model for model in sources if model is init_model or not model.spec.saw_oai],
         flow=training_flow(spec, dataset, config["folds"]),
-        notes=[f"The setting {problem.message} {problem.remedy}" for problem in overridden],
+        notes=notes,
         spec=spec,
         cohort=cohort,
         fold_index=fold_index,
         init_model=init_model,
+        grader=grader,
     )
 
 
@@ -191,6 +206,7 @@ def _define_spec(given: GivenConfig[ForecastSettings], cohort: Cohort) -> Foreca
 
 def _continue_spec(given: GivenConfig[ForecastSettings], cohort: Cohort, init_model: Forecaster) -> ForecastSpec:
     fine_tuning.refuse_changes(given, init_model)
+    grading.refuse_seen_people(init_model, given.settings, cohort)
     spec = replace(
         init_model.spec,
         carries_grades=init_model.spec.use_grades,
@@ -209,15 +225,18 @@ def _choose(
     spec: ForecastSpec,
     learned: Cohort,
     init_model: Forecaster | None,
+    grader: Forecaster | None,
     *,
     has_test_split: bool,
 ) -> dict[str, object]:
     """The value of every top-level id that depends on the cohort."""
-    facts = replace(measure_cohort(given, spec, learned), has_test_split=has_test_split)
+    facts = replace(measure_cohort(given, spec, learned, has_grader=bool(grader)), has_test_split=has_test_split)
     if init_model:
         settings = fine_tuning.kept_settings(given.settings, init_model)
         chosen = choose_settings(settings, replace(facts, fine_tuned_members=len(init_model.members)))
         chosen = {name: value for name, value in settings if value != getattr(given.settings, name)} | chosen
+    elif grader:
+        chosen = grading.choose_with_grader(given.settings, facts, spec, grader)
     else:
         chosen = choose_settings(given.settings, facts)
     return chosen | {

@@ -24,7 +24,7 @@ from monai_climat.calibration.temperature import Calibration
 from monai_climat.data.cohort.visits import VISIT, Cohort, Source, read_cohort
 from monai_climat.data.dataset import CaseDataset
 from monai_climat.data.images.sides import with_tagged_sides
-from monai_climat.data.knees.localiser import is_bilateral
+from monai_climat.data.knees.localiser import BOTH_KNEES, is_bilateral
 from monai_climat.data.problems import Problem, at_rows, raise_problems
 from monai_climat.errors import UserError
 from monai_climat.files import read_json
@@ -135,20 +135,34 @@ class Forecaster(Predictor):
         return table_flow(self.spec, table)
 
     def prepare(self, table: Cohort, cache: Path, *, labelled: bool = False) -> tuple[CaseDataset, list[Problem]]:
-        """As in `Predictor`. A refused visit still gives its grade and values to the person's other visits."""
+        """As in `Predictor`. A refused visit still gives its grade and values to the person's other visits.
+
+        A film of both knees without a side stands for a visit of each.
+        """
         if any(column not in table.visits for variable in self.schema.variables for column in variable.columns):
             raise_problems(self.schema.problems(table))
         problems = self.schema.problems(table)
         if self.uses_images:
             table, side_problems = with_tagged_sides(table)
             problems += side_problems
-        cohort = self._with_both_knees(table)
-        problems += self._without_history(cohort, problems)
+        cohort = table
         images = prepare_images(self.config, cache, self.spec.cases(cohort))
+        if two_knees := [position for position, error in images.errors.items() if BOTH_KNEES in error]:
+            cohort = _with_both_sides(cohort, two_knees)
+            images = prepare_images(self.config, cache, self.spec.cases(cohort))
+        problems += self._without_history(cohort, problems)
         dataset = self.spec.dataset(cohort, images)
-        problems += unreadable_images(cohort.name, cohort.visits, images) + self._unusable_images(dataset)
-        refused = [problem.row for problem in problems if problem.fatal]
-        return dataset.select(cohort.is_visit & ~cohort.visits["row"].isin(refused).to_numpy()), problems
+        is_refused = _rows_with_fatal(problems, cohort)
+
+        # Two knees of one film share a row, and either may be refused alone.
+        problems += unreadable_images(cohort.name, cohort.visits, images)
+        is_refused[list(images.errors)] = True
+        for side in cohort.visits["side"].unique():
+            is_side = (cohort.visits["side"] == side).to_numpy()
+            unusable = self._unusable_images(dataset.select(is_side & ~is_refused))
+            is_refused |= is_side & _rows_with_fatal(unusable, cohort)
+            problems += unusable
+        return dataset.select(cohort.is_visit & ~is_refused), problems
 
     def _without_history(self, cohort: Cohort, problems: list[Problem]) -> list[Problem]:
         """A grade or number that was refused is part of each later visit's history, so those are refused too."""
@@ -177,18 +191,17 @@ class Forecaster(Predictor):
             problems += at_rows(dataset.name, sideless, "side", "this model mirrors right knees.", "Write L or R.")
         return problems
 
-    def _with_both_knees(self, cohort: Cohort) -> Cohort:
-        """A film of both knees without a side stands for a visit of each."""
-        if not self.cuts_knees:
-            return cohort
-        visits = cohort.visits
-        has_both = np.array(
-            [not case["side"] and _is_bilateral(case["image"]) for case in self.spec.cases(cohort)], bool
-        )
-        if not has_both.any():
-            return cohort
-        parts = [visits[~has_both], visits[has_both].assign(side="L"), visits[has_both].assign(side="R")]
-        return replace(cohort, visits=pd.concat(parts).sort_values(VISIT, ignore_index=True))
+
+def _rows_with_fatal(problems: list[Problem], cohort: Cohort) -> np.ndarray:
+    return np.isin(cohort.visits["row"], [problem.row for problem in problems if problem.fatal and problem.row])
+
+
+def _with_both_sides(cohort: Cohort, positions: list[int]) -> Cohort:
+    """The cohort with a visit of each side in place of each of these."""
+    visits = cohort.visits
+    has_both = np.isin(np.arange(len(visits)), positions)
+    parts = [visits[~has_both], visits[has_both].assign(side="L"), visits[has_both].assign(side="R")]
+    return replace(cohort, visits=pd.concat(parts).sort_values(VISIT, ignore_index=True))
 
 
 def _is_bilateral(path: str) -> bool:

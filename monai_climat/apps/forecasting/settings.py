@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from monai_climat.apps.settings import Auto, EvaluationSettings, Listed, Settings, TrainingSettings
+from monai_climat.apps.settings import Auto, EvaluationSettings, Listed, OptionalPath, Settings, TrainingSettings
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 
@@ -29,6 +29,7 @@ class ForecastSettings(TrainingSettings):
     merge_kl01: bool = False
     final_grades: dict[str, Listed[str]] | None | Listed[str] = None
     final_as_grade: bool = False
+    oai: bool | Auto = "auto"
     use_grades: bool
     skip_top_grade: bool
     score_first_visits: bool
@@ -52,6 +53,7 @@ class ForecastSettings(TrainingSettings):
 
     network: str
     backbone: str | dict[str, Any] | None
+    grader: Auto | OptionalPath = None
     frozen: bool | Auto
     drop_path: Share | Auto
     image_width: PositiveInt | Auto | None

@@ -34,6 +34,7 @@ class ForecastSpec:
         needs_image, needs_side: the model never learned to do without.
         skip_top_grade: nothing is forecast from a visit at the top grade.
         score_first_visits: only each person's first visit is scored.
+        saw_oai: its weights learned from OAI knees whose ids are not known.
         made_up: it was trained on made-up data.
     """
 
@@ -49,6 +50,7 @@ class ForecastSpec:
     needs_side: bool = False
     skip_top_grade: bool = False
     score_first_visits: bool = False
+    saw_oai: bool = False
     made_up: bool = False
 
     def to_dict(self) -> dict[str, Any]:

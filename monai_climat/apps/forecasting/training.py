@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import pandas as pd
 import torch
 
+from monai_climat.apps.config import Config
 from monai_climat.apps.features import with_cached_features
 from monai_climat.apps.fitting import fit
+from monai_climat.apps.forecasting.grading import load_grader
 from monai_climat.apps.forecasting.plan import Fold, ForecastPlan
 from monai_climat.apps.images import run_network
 from monai_climat.apps.run_folder import RunFolder
@@ -40,13 +42,20 @@ def _training_dataset(plan: ForecastPlan, run: RunFolder) -> CaseDataset:
     if not (plan.spec.uses_images and _is_frozen(plan)) or run.given.changes("augmentation"):
         return plan.dataset
     torch.manual_seed(config["seed"])
-    model = plan.init_model.members[0] if plan.init_model else config.with_values()["model"]
+    model = plan.init_model.members[0] if plan.init_model else _new_model(plan, config.with_values())
     tokeniser = place(model, config["device"]).eval().network.tokeniser
 
     def encode(images: torch.Tensor) -> torch.Tensor:
         return tokeniser.encode(centre_crop(images, tokeniser.image_shape))
 
     return with_cached_features(plan.dataset, tokeniser.encoder, encode, config, run.cache, plan.split != "test")
+
+
+def _new_model(plan: ForecastPlan, config: Config) -> ForecastModel:
+    model = config["model"]
+    if plan.grader:
+        load_grader(model, plan.grader, plan.spec)
+    return model
 
 
 def _is_frozen(plan: ForecastPlan) -> bool:
@@ -57,7 +66,7 @@ def _train_fold(plan: ForecastPlan, index: int, fold: Fold, run: RunFolder) -> T
     seed = plan.config["seed"]
     config = plan.config.with_values(train_set=fold.train, val_set=fold.val, seed=seed + 1000 * index)
     torch.manual_seed(seed if _is_frozen(plan) else config["seed"])  # the folds share a frozen backbone
-    model = config["model"]
+    model = _new_model(plan, config)
     arrays = {name: torch.tensor(array) for name, array in fold.train.arrays.items()}
     if plan.init_model:
         members = plan.init_model.members

@@ -53,11 +53,6 @@ def search_joints(image: Radiograph) -> FoundJoints:
     return found
 
 
-def shows_both_knees(image: Radiograph) -> bool:
-    """Whether an image shows two legs, with a joint found in at least one."""
-    return search_joints(image).two_legs
-
-
 def _search(image: Radiograph) -> FoundJoints:
     """Search from large joints to small ones, because most images are crops and large joints are quick to try."""
     plane = grey_plane(image)
@@ -67,9 +62,11 @@ def _search(image: Radiograph) -> FoundJoints:
         return FoundJoints({"": _average_around(matches[0], matches)})
 
     matches += find_joints(plane, *CROP_WIDTHS, aspect=aspect)
-    small = find_joints(plane, *FILM_WIDTHS, aspect=aspect)
+    is_crop = any(match.score >= CLEAR_SCORE and abs(match.x / plane.shape[1] - 0.5) < 0.1 for match in matches)
+    small = [] if is_crop else find_joints(plane, *FILM_WIDTHS, aspect=aspect)
     everywhere = sorted(matches + small, key=lambda match: -match.score)
-    if pair := best_pair(image, everywhere):
+    pair = best_pair(image, everywhere)
+    if pair and not _is_part_of_a_larger_joint(list(pair.values()), matches):
         return FoundJoints({side: _average_around(joint, everywhere) for side, joint in pair.items()}, two_legs=True)
 
     matches += find_joints(plane, CROP_WIDTHS[0], FILLING_WIDTHS[1], aspect=aspect * FLAT_STRETCH)
@@ -100,8 +97,15 @@ def _average_around(best: Joint, matches: list[Joint]) -> Joint:
     return Joint(x, y, width, angle, best.score)
 
 
+def _is_part_of_a_larger_joint(pair: list[Joint], matches: list[Joint]) -> bool:
+    """The two compartments of one worn knee can each pass for a small joint."""
+    width = max(joint.width for joint in pair)
+    score = sum(joint.score for joint in pair) / 2
+    return any(match.width > 2 * width and match.score > score - FILM_LEAD for match in matches)
+
+
 def _has_leg_opposite(plane: np.ndarray, joint: Joint, aspect: float) -> bool:
-    """Whether a joint leaves room for a second knee, and its mirror place in the image is about as bright."""
+    """Whether a joint's mirror place in the image is clear of it, and about as bright."""
     if abs(joint.x - plane.shape[1] / 2) < 0.7 * joint.width:
         return False
     half_height = joint.width / aspect / 2

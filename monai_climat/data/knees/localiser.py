@@ -24,6 +24,7 @@ SURE_LEAD = 0.12
 SURELY_CUT_PIXELS = 320  # a square picture this small is a cut knee
 MAX_CUT_PIXELS = 1024
 MAX_CUT_MM = 200
+BOTH_KNEES = "shows both knees, but no side is given. Give the side, L or R."
 UNSURE = (
     "the localiser cannot find {what} with confidence. Check that this is an upright frontal knee film with bone "
     "bright; if so, cut the knees out first, or import it with BoneFinder points or boxes."

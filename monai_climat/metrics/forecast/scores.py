@@ -152,6 +152,8 @@ def _score_subgroups(
 def _log_losses(mode: str, model: HorizonScores, rivals: dict[str, HorizonScores]) -> LogLosses:
     people = np.unique(model.forecasts.person[np.isin(model.forecasts.horizon, model.averaged)])
     baselines = {name: scores.mean()["log_loss"] for name, scores in rivals.items()}
+    if not np.any(model.averaged) and len(baselines) > 1:
+        baselines.pop("image_score", None)  # for today it repeats the network's own answer
     return LogLosses(mode, model.averaged, people, model.mean()["log_loss"], baselines)
 
 

@@ -107,6 +107,21 @@ class ForecastModel(nn.Module):
         if self.transition_model is not None:
             self.transition_model.fit(self.design(variables, grades), grades, labels, people)
 
+    def todays_frequencies(self) -> Tensor:
+        """The share `targets x classes` of each grade in training. Without a transition model all are equal."""
+        logits = torch.zeros_like(self.network.absent[:, 0], dtype=torch.float)
+        if self.transition_model is not None:
+            logits = self.transition_model.todays_frequencies
+        return logits.masked_fill(self.network.absent[:, 0], -torch.inf).softmax(-1)
+
+    def adjust_today(self, scale: float, bias: Tensor) -> None:
+        """Turn the first target's logits z for today into `scale * z + bias`. The transition model takes the bias."""
+        if self.transition_model is None:
+            raise ValueError("Only a model with a transition model can take a bias.")
+        temperature = self.calibration.temperature[0, 0, 0]
+        temperature /= scale
+        self.transition_model.table[0, 0, 0, : len(bias)] += bias.to(temperature) * temperature / self.network.tau[0, 0]
+
     def design(self, variables: Tensor, grades: Tensor) -> Tensor:
         """The design matrix of the variables and today's grades."""
         return self.network.tokeniser.scaler(self._columns(variables, grades))

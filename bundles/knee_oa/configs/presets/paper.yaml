@@ -4,6 +4,7 @@ test_site: C
 folds: 5
 skip_top_grade: true
 score_first_visits: true
+grader: null
 image_size: 256
 image_rows: null
 prepared_size: $@image_size * 35 // 32
