@@ -21,5 +21,5 @@ def test_new_and_demo_overwrite_nothing_and_list_the_bundles(tmp_path):
     (tmp_path / "cohort").mkdir()
     assert "not an empty folder" in status("new", "knee_oa", tmp_path)
     assert "holds other files" in status("demo", "--output_dir", tmp_path)
-    assert "alzheimer, chest_report, knee_oa, trajectory" in status("new", "knee", tmp_path / "x")
+    assert "alzheimer, chest_report, knee_kl, knee_oa, trajectory" in status("new", "knee", tmp_path / "x")
     assert [path.name for path in tmp_path.rglob("*")] == ["cohort"]
