@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from monai_climat.apps.commands import BundleCommands
     from monai_climat.apps.predictor import Predictor
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["load", "workflow"]
 
 COMPONENT_PACKAGES = ("networks", "losses", "metrics", "transforms", "inferers", "handlers", "engines")

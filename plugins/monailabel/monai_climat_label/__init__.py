@@ -2,6 +2,6 @@
 
 from monai_climat_label.left_out import leave_out_unused_parts
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 leave_out_unused_parts()
