@@ -109,6 +109,8 @@ def plain_summary(scores: ReportScores) -> list[str]:
     calibration = scores["intervals"]["observed_over_expected"]
     if calibration["low"] is not None and denied["of"]:
         judgement = "too high" if calibration["high"] < 1 else "too low" if calibration["low"] > 1 else "about right"
+        if abs(calibration["value"] - 1) < 0.05:  # a near-perfect classifier has an interval of almost no width
+            judgement = "about right"
         sentences.append(
             f"Taken together, the probabilities are {judgement}: for every 100 findings that they lead one to expect, "
             f"{calibration['value'] * 100:.0f} were there."
