@@ -75,6 +75,7 @@ def write_bundle(
         write_json(folder / f"configs/{name}.json", template | trained.items | {"imports": imports, "dataset": []})
 
     settings = {name: _shareable(value) for name, value in given.settings if name in given.config.raw}
+    settings |= {name: "auto" for name in given.settings.cohort_settings if name in settings}
     training = settings | given.wiring | {"device": "auto", "dataset_dir": None}
     training.setdefault("initialize", "$@workflow.initialize()")
     # `monai.bundle.load` builds the `network_def` of train.json, so the untrained definition is set aside.

@@ -29,12 +29,14 @@ class Settings(BaseModel):
 
     Attributes:
         read_ids: top-level ids, beside the settings, that Python reads although no item refers to them.
+        cohort_settings: those that describe one cohort, and so are "auto" again in a trained bundle.
         overlay_settings: the settings that choose an overlay, in the order in which they are applied.
         wired_settings: those that act only through a reference in the config, and are refused where there is none.
     """
 
     model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
     read_ids: ClassVar[frozenset[str]] = frozenset()
+    cohort_settings: ClassVar[tuple[str, ...]] = ()
     overlay_settings: ClassVar[tuple[str, ...]] = ()
     wired_settings: ClassVar[frozenset[str]] = frozenset()
 

@@ -8,6 +8,9 @@ import pytest
 
 import monai_climat
 from monai_climat import plugins
+from monai_climat.apps.bundle_io import as_untrained
+from monai_climat.apps.forecasting.settings import ForecastSettings
+from monai_climat.apps.given_config import GivenConfig
 from monai_climat.cli import main
 from monai_climat.data.knees.regions import write_knee
 from tests.data.image_writers import draw_film
@@ -39,6 +42,12 @@ def test_knee_kl_is_found_by_name_and_answers_each_knee_of_a_film_on_its_own(tmp
     assert len(problems) == 1 and "side L" in problems[0].message
     expected_grade = answers.filter(regex=r"^p_\d").to_numpy() @ np.arange(5)
     assert expected_grade[0] > expected_grade[1] + 0.5
+
+
+def test_knee_kls_own_training_config_is_accepted():
+    folder = plugins.get("model", "knee_kl") / "configs"
+    raw = as_untrained(json.loads((folder / "train.json").read_text()), folder)
+    assert GivenConfig(raw, folder, ForecastSettings).settings.oai == "auto"
 
 
 def test_new_copies_a_model_out_and_a_folder_of_that_name_then_wins(tmp_path, monkeypatch):

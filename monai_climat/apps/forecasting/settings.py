@@ -10,7 +10,8 @@ Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class ForecastSettings(TrainingSettings):
-    read_ids: ClassVar[frozenset[str]] = frozenset({"columns", "usual_horizons"})
+    read_ids: ClassVar[frozenset[str]] = frozenset({"columns", "usual_horizons", "prepared_size"})
+    cohort_settings: ClassVar[tuple[str, ...]] = ("oai",)
     overlay_settings: ClassVar[tuple[str, ...]] = ("network", "loss", "preset")
     wired_settings: ClassVar[frozenset[str]] = frozenset(
         {

@@ -100,6 +100,10 @@ def test_on_the_oai_it_starts_no_run_and_its_scores_carry_a_warning(grader, tmp_
     assert len(predictions(tmp_path / "scores")) == 5
 
 
+def test_what_was_said_of_one_cohort_is_not_held_against_the_next(grader):
+    assert json.loads((grader / "configs/train.json").read_text())["oai"] == "auto"
+
+
 def test_a_hospitals_own_numbers_are_not_taken_for_the_oais():
     numbers = np.random.default_rng(0).integers(1_000_000, 10_000_000, 200).astype(str)
     assert not has_oai_ids(pd.DataFrame({"subject": numbers, "image": "/9000001/knee_19000001.png"}))
