@@ -351,6 +351,7 @@ def test_both_knees_of_a_film_are_graded_shown_again_and_withdrawn(reader, serve
     film_of_both_knees(server.studies / id)
     page = reader.open(id, search=name)
     assert page.locator("#today .mark").all_inner_texts() == ["R", "L"]
+    reader.reload()
     reader.press("1", "Enter")
     assert (reader.text("#title"), page.is_checked("[name=side][value=L]"), reader.grade()) == (id, True, None)
     reader.press("4", "Enter")

@@ -9,10 +9,12 @@ import { dismiss, notify } from "./notices.js";
 import { OpenStudy } from "./open_study.js";
 import { loadPicture } from "./pane.js";
 import { drawReport, regionsOf } from "./report_view.js";
-import { isUnsent, saveSetting } from "./storage.js";
+import { isUnsent, saveSetting, setting } from "./storage.js";
 import { Viewer } from "./viewer.js";
 import { SIDE_NAMES, count, horizonName, joined } from "./wording.js";
 import { Worklist } from "./worklist.js";
+
+const REMEMBERED_FILMS = 1000;
 
 export class Desk {
   /** The model as the server last described it. */
@@ -22,7 +24,6 @@ export class Desk {
   viewer = new Viewer(() => this.show());
   worklist = new Worklist({ onChoose: (id) => busy(this.openStudy(id)), onFilter: () => this.#savePlace() });
   #answers = new Answers();
-  #filmsOfBothKnees = new Set();
   #moves = 0;
 
   /** Switch to a model, and open a study: the given one, or else the first unread one, or else the first. */
@@ -46,7 +47,7 @@ export class Desk {
     this.#moves += 1;
     this.open?.keepEdits();
     const open = new OpenStudy(this.model, id, side, (changed) => changed === this.open && this.show());
-    open.bothSides = this.#filmsOfBothKnees.has(id);
+    open.bothSides = this.#filmsOfBothKnees().includes(id);
     this.open = open;
     dismiss("move");
     document.body.classList.remove("empty", "listing");
@@ -56,6 +57,11 @@ export class Desk {
     this.show();
     await Promise.all([open.load(), this.worklist.setCurrent(id)]);
     if (open === this.open) this.#fetchNextImage().catch(() => {}); // only a head start; opening it reports any failure
+  }
+
+  /** The model says so only while no side is chosen, and a reload must not make the reader miss the second knee. */
+  #filmsOfBothKnees() {
+    return setting(`both knees ${this.model.folder}`) ?? [];
   }
 
   async #fetchNextImage() {
@@ -68,7 +74,7 @@ export class Desk {
     const open = this.open;
     if (!open) return;
     if (open.side === "" && open.answer?.result?.sides?.length === 2) {
-      this.#filmsOfBothKnees.add(open.id);
+      saveSetting(`both knees ${this.model.folder}`, [open.id, ...this.#filmsOfBothKnees()].slice(0, REMEMBERED_FILMS));
       open.bothSides = true;
       open.answer = null;
       open.setSide("R");
@@ -210,7 +216,9 @@ export class Desk {
     if (this.viewer.today.isLoading) return "The image is still loading.";
     if (this.model.kind === "report") return open.labelValue("report").trim() ? "" : "Write the report first.";
     if (!this.model.targets.some((name) => open.labelValue(name))) return "Choose a grade first.";
-    return this.model.needs_side && open.study.has_image && !open.side ? "Choose the side first." : "";
+    // Until the model has answered, the image may yet turn out to show both knees.
+    const mayNeedSide = this.model.needs_side || (this.model.has_sides && !open.answer);
+    return mayNeedSide && open.study.has_image && !open.side ? "Choose the side first." : "";
   }
 
   discard() {

@@ -138,10 +138,11 @@ export class Viewer {
     $("prior").hidden = !prior;
     $("panes").classList.toggle("with-overlay", this.showsOverlay);
     $("panes").classList.toggle("zoomed", view.zoom > 1);
-    const side = open.bothSides ? "" : open.side;
-    const marks = open.bothSides ? ["R", "L"] : [side ?? "", ""];
+    const marks = open.bothSides ? ["R", "L"] : [open.side ?? "", ""];
+    const side =
+      open.bothSides && open.side ? `reading the ${SIDE_NAMES[open.side].toLowerCase()} knee` : SIDE_NAMES[open.side];
     const { map, regions } = this.#marking;
-    const about = open.study && joined(prior && "This study", SIDE_NAMES[side], visitName(open.study));
+    const about = open.study && joined(prior && "This study", side, visitName(open.study));
     const caption = joined(about, this.showsOverlay && this.today.picture && this.#overlayNote());
     this.today.draw(view, { caption: capitalised(caption), marks, map: this.showsOverlay ? map : null, regions });
     if (prior) {
