@@ -132,6 +132,8 @@ def _refuse_unknown_ids(raw: RawConfig, kind: type[Settings], own: RawConfig) ->
     """An id that the bundle's own config uses stays known, even if an override has replaced what used it."""
     referred = references_in([raw, own])
     referred |= {reference.split("::")[0] for reference in referred}
+    if "untrained_network_def" in own:  # a trained bundle's config, whose ids were checked when it was trained
+        referred |= set(own)
     known = {*READ_IDS, *kind.read_ids}
     ids = [key for key in raw if key not in {*known, *kind.model_fields}]
     ids += [

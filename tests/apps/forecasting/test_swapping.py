@@ -54,6 +54,12 @@ def test_a_stock_compose_as_the_preprocessing_sets_the_networks_shape(tmp_path):
     assert predictor.network.image_shape == (1, 24, 40)
     assert [type(step).__name__ for step in predictor.preprocessing.transforms] == [step["_target_"] for step in steps]
 
+    # Its own train.json fine-tunes it, although nothing there refers to the replaced preprocessing's helper ids.
+    settings = {"cohort": str(table_of("knee_oa")), "output_dir": str(tmp_path / "tuned"), "max_epochs": 1}
+    config = str(predictor.bundle / "configs/train.json")
+    run_bundle("training", config_file=config, start_from=str(predictor.bundle), **settings)
+    assert monai_climat.load(tmp_path / "tuned").network.image_shape == (1, 24, 40)
+
 
 @pytest.mark.parametrize("frozen", [False, True])
 def test_a_stock_augmentation_gets_one_image_at_a_time(tmp_path, monkeypatch, frozen):
