@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import re
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
@@ -74,7 +75,7 @@ class Config:
             if isinstance(item, str) and item.startswith("@") and id not in self.values:
                 return self.literal(item[1:])
             try:
-                return json.loads(json.dumps(self[id], default=Path.__fspath__))
+                return json.loads(json.dumps(self[id], default=os.fspath))
             except (TypeError, AttributeError):
                 if isinstance(item, str) and not references_in(item):
                     return item
