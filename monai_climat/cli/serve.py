@@ -11,7 +11,7 @@ from monai_climat.errors import UserError
 
 
 def command(
-    bundles: Annotated[list[Path], typer.Argument(metavar="RUN/bundle...", help="One or more trained bundles.")],
+    bundles: Annotated[list[Path], typer.Argument(metavar="RUN/bundle...", help="Trained bundles, or knee_kl.")],
     studies: Annotated[Path, typer.Option(help="The folder of images. Nothing outside it is served.")],
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8000,
     host: Annotated[str, typer.Option(help="Any but loopback needs $MONAI_CLIMAT_PASSWORD.")] = "127.0.0.1",

@@ -111,7 +111,7 @@ def test_each_side_has_its_own_label_and_the_table_takes_them_all(studies):
     for number in (1, 2):  # one person's right knee twice, with no time between them
         source = studies / knee["image"].replace("_L_0", f"_R_{number}")
         write_dicom(source, studies / f"{number}.dcm", PatientID="P7", ImageLaterality="R")
-    shutil.copy(studies / "2.dcm", studies / "copy.dcm")
+    write_dicom(source, studies / "copy.dcm", PatientID="P8", ImageLaterality="R")  # other bytes, the same pixels
     app = app_over(studies, "knee_oa")
     submit(app, "film.png", kl=1, side="R")
     submit(app, "film.png", kl=4, side="L")

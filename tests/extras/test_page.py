@@ -132,14 +132,11 @@ def reader(request, browser, server):
 
 def new_studies(server, kind, count=2):
     """Images that no other test has touched, in a folder of their own. Returns its name and their ids."""
-    number = next(numbers)
-    name = f"set{number:02}"
+    name = f"set{next(numbers):02}"
     (server.studies / name).mkdir()
     sources = sorted(server.studies.glob("images/*_R_*.png" if kind == "knee" else "chests/*.png"))
     for index in range(count):
-        pixels = np.array(Image.open(sources[index]))
-        pixels[0, number] ^= 1  # copies of one image are not trained on
-        Image.fromarray(pixels).save(server.studies / name / f"{index}.png")
+        shutil.copy(sources[index], server.studies / name / f"{index}.png")
     server.request("GET", "/datastore/image/info", params={"image": f"{name}/0.png"})
     return name, [f"{name}/{index}.png" for index in range(count)]
 
@@ -443,7 +440,7 @@ def test_a_sentence_and_its_region_light_each_other_up(reader, server):
 
 @on_one_screen
 def test_corrections_download_as_a_table_that_trains_and_as_reports(reader, server, tmp_path):
-    visits = pd.read_csv(server.studies / "visits.csv").query("time == 0 and side == 'R'")
+    visits = pd.read_csv(server.studies / "visits.csv").query("time == 0 and side == 'L'")
     second_server = app_over(server.studies, "knee_oa").datastore()
     for image in visits["image"]:
         second_server.save_label(image, "mask.nii.gz", "final", {"kl": 4})

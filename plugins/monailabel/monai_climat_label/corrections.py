@@ -1,6 +1,6 @@
 """The labels that stand, as a cohort table that trains as it is."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -66,9 +66,7 @@ def collect_corrections(model: Model, cases: Cases) -> Corrections:
             left_out.append(LeftOut(study.id, reading.side, reason))
         else:
             labels.append((study, reading))
-    rows = _rows(model, cases, labels)
-    rows = _without_refused(model, rows, left_out)
-    rows = _without_repeated_images(rows, left_out)
+    rows = _trainable(model, _rows(model, cases, labels), left_out)
     labelled = {(row.values["subject"], row.side) for row in rows if row.reading}
     rows = [row for row in rows if (row.values["subject"], row.side) in labelled]
     people = {str(row.values["subject"]): row.person for row in rows}
@@ -127,25 +125,32 @@ def _free_subject(person: str, side: str, sides_taken: dict[str, list[str]]) -> 
     return subject
 
 
-def _without_refused(model: Model, rows: list[Row], left_out: list[LeftOut]) -> list[Row]:
-    """Leave out what the model would refuse in use, such as a chest that was graded as a knee."""
-    reasons = model.refusals([row.values for row in rows]) if rows else {}
-    for position, reason in reasons.items():
-        row = rows[position]
-        what = "It cannot be trained on." if row.reading else "This unlabelled visit cannot be trained on."
-        left_out.append(LeftOut(row.study.id, row.side, f"{what} {reason}"))
-    return [row for position, row in enumerate(rows) if position not in reasons]
+def _trainable(model: Model, rows: list[Row], left_out: list[LeftOut]) -> list[Row]:
+    """Leave out what the model would refuse in use, such as a chest that was graded as a knee.
 
-
-def _without_repeated_images(rows: list[Row], left_out: list[LeftOut]) -> list[Row]:
-    """Keep one of the copies of an image that stand under different subjects, since training refuses those."""
+    Of the copies of one image under different subjects only the first is kept, since training refuses those.
+    """
+    if not rows:
+        return []
+    prepared = model.prepare([row.values for row in rows], model.cache)
+    answers = Counter(prepared.answered)
     firsts: dict[str, Row] = {}
     kept = []
-    for row in rows:
+    for position, row in enumerate(rows):
+        reason = prepared.refusals.get(position, "")
+        if answers[position] > 1:
+            reason = "The film shows both knees, and the label names no side."
+        if reason:
+            what = "It cannot be trained on." if row.reading else "This unlabelled visit cannot be trained on."
+            left_out.append(LeftOut(row.study.id, row.side, f"{what} {reason}"))
+            continue
         image = str(row.values["image"])
-        first = firsts.setdefault(file_digest(image), row) if image else row
-        if first.values["subject"] == row.values["subject"]:
-            kept.append(row)
-        else:
-            left_out.append(LeftOut(row.study.id, row.side, f"It is the same image as '{first.study.id}'."))
+        digests = [file_digest(image), prepared.digests[position]] if image else []
+        copies = [firsts[digest] for digest in digests if digest in firsts]
+        other = next((copy for copy in copies if copy.values["subject"] != row.values["subject"]), None)
+        if other:
+            left_out.append(LeftOut(row.study.id, row.side, f"It is the same image as '{other.study.id}'."))
+            continue
+        firsts |= dict.fromkeys(digests, row)
+        kept.append(row)
     return kept

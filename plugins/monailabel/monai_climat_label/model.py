@@ -7,7 +7,6 @@ import io
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import asdict, dataclass, field
@@ -49,6 +48,21 @@ class Answer:
 
     result: Json
     heat: list[Heat] = field(default_factory=list)
+
+
+@dataclass
+class Prepared:
+    """What a model makes of some rows, each named by its position.
+
+    Attributes:
+        answered: the rows that it would answer. A film of both knees without a side is there twice.
+        refusals: why it refuses the others.
+        digests: a digest of each answered row's prepared image, which is empty if it has none.
+    """
+
+    answered: list[int]
+    refusals: dict[int, str]
+    digests: dict[int, str]
 
 
 class Model(ABC, Generic[TaskPredictor]):
@@ -163,31 +177,26 @@ class Model(ABC, Generic[TaskPredictor]):
             "fields": [asdict(field) for field in self.fields],
         }
 
-    def refusals(self, rows: list[Values]) -> dict[int, str]:
-        """Why some of these rows cannot be trained on, by their position."""
-        answered, reasons = self._prepare(rows, self.cache)
-        twice = [position for position, count in Counter(answered).items() if count > 1]
-        return dict.fromkeys(twice, "The film shows both knees, and the label names no side.") | reasons
+    def prepare(self, rows: list[Values], cache: Path) -> Prepared:
+        """Find out which of these rows the model would answer. No network is run."""
+        with predicting():
+            predictor = self.predictor
+            dataset, problems = predictor.prepare(predictor.read(self.table(rows)), cache)
+            raise_problems(problem for problem in problems if problem.fatal and problem.row is None)
+        refusals: dict[int, str] = {}
+        for problem in problems:
+            if problem.fatal and problem.row is not None:
+                refusals.setdefault(problem.row - 1, self.wording.problem(problem)["message"])
+        answered = (dataset.rows["row"] - 1).tolist()
+        return Prepared(answered, refusals, dict(zip(answered, dataset.images.digests, strict=True)))
 
     def image_refusal(self, image: str, side: str) -> str:
         """Why the model would answer for no side of this image, or "". An unknown side is no reason."""
         side = side or ("L" if self.needs_side else "")
         row: Values = {"id": "upload", "subject": "upload", "time": 0, "side": side or None, "image": image}
         with TemporaryDirectory() as cache:
-            answered, reasons = self._prepare([row], Path(cache))
-        return "" if answered else reasons[0]
-
-    def _prepare(self, rows: list[Values], cache: Path) -> tuple[list[int], dict[int, str]]:
-        """The position of each row that the model would answer, and why it refuses the others. No network is run."""
-        with predicting():
-            predictor = self.predictor
-            dataset, problems = predictor.prepare(predictor.read(self.table(rows)), cache)
-            raise_problems(problem for problem in problems if problem.fatal and problem.row is None)
-        reasons: dict[int, str] = {}
-        for problem in problems:
-            if problem.fatal and problem.row is not None:
-                reasons.setdefault(problem.row - 1, self.wording.problem(problem)["message"])
-        return (dataset.rows["row"] - 1).tolist(), reasons
+            prepared = self.prepare([row], Path(cache))
+        return "" if prepared.answered else prepared.refusals[0]
 
     def known_subjects(self, table: pd.DataFrame) -> set[str] | None:
         """Those in a table whom the model was trained or calibrated on. None if its run folder is not there to say."""

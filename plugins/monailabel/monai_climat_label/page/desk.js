@@ -73,7 +73,7 @@ export class Desk {
   show() {
     const open = this.open;
     if (!open) return;
-    if (open.side === "" && open.answer?.result?.sides?.length === 2) {
+    if (open.side === "" && open.answer?.result?.sides?.some(Boolean)) {
       saveSetting(`both knees ${this.model.folder}`, [open.id, ...this.#filmsOfBothKnees()].slice(0, REMEMBERED_FILMS));
       open.bothSides = true;
       open.answer = null;
