@@ -11,6 +11,7 @@ import pytest
 from filelock import FileLock
 
 import monai_climat
+from monai_climat.apps.bundle_io import find_bundle
 from tests.extras.servers import app_over, infer, make_studies, start
 from tests.extras.test_server_answers import chances
 from tests.platform.trained import made_up_table, table_of, trained
@@ -124,6 +125,11 @@ def test_corrected_reports_are_trained_on(server):
     assert sorted(pd.read_csv(result["run"] + ".csv")["report"]) == sorted(reports)
     assert infer(client, "chest_report", "chests/0", {})["fine_tuned"] == result["replaced"]
     assert "heart" not in server.log.lower()
+
+
+def test_the_shipped_model_does_not_take_every_cohort_for_the_one_that_it_learned_from():
+    config = json.loads((find_bundle("knee_kl").root / "configs/train.json").read_text())
+    assert config["oai"] == "auto"
 
 
 def grade(app, ids, label):
