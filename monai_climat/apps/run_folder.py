@@ -177,7 +177,9 @@ def open_run(given: GivenConfig[Any]) -> Iterator[RunFolder]:
         state = "finished" if record.get("finished") else "began, and only that release can resume"
         raise UserError(f"{run.path} holds a run that another release {state}. Use a new --output_dir.")
     # The cohort's own subfolder, a cache, and the config that MONAI saves for `--tracking` may be there already.
-    expected = [*run.cohort.parents, run.cache, Path(str(given.config.raw.get("save_execute_config"))).absolute()]
+    expected = [*run.cohort.parents, run.cache]
+    if given.config.raw.get("save_execute_config"):
+        expected += run.path.glob("config_*.json")
     keep_freed_memory()
     distributed.start(given.config["device"])
     with run.folder.locked([run.cohort], expected) if distributed.is_writer() else nullcontext():
