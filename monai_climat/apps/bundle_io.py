@@ -15,7 +15,7 @@ from torch import nn
 from monai_climat import plugins
 from monai_climat.apps import migration
 from monai_climat.apps.bundles import packaged_bundle
-from monai_climat.apps.config import Config, RawConfig
+from monai_climat.apps.config import UNTRAINED, Config, RawConfig
 from monai_climat.apps.given_config import GivenConfig
 from monai_climat.data.images.profile import ImageProfile
 from monai_climat.errors import UserError
@@ -23,7 +23,6 @@ from monai_climat.files import atomic, read_json, write_json, write_text
 from monai_climat.networks.weights import load_state, load_tensors, save_tensors
 
 FORMAT_VERSION = 2
-UNTRAINED = "untrained_network_def"
 REQUIRED_PACKAGES = ("monai-climat", "pytorch-ignite", "timm")
 
 ArrayGroups = Mapping[str, Mapping[str, np.ndarray]]

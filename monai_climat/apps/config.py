@@ -16,6 +16,8 @@ from monai_climat import register_components
 from monai_climat.errors import UserError, causes, suggest
 
 RawConfig = dict[str, Any]
+# In a trained bundle's train.json, the id that keeps the network's definition from before training.
+UNTRAINED = "untrained_network_def"
 
 
 class Config:
@@ -90,7 +92,7 @@ class Config:
         found: set[str] = set()
         waiting = list(ids)
         while waiting:
-            names = {reference.split("::")[0] for reference in references_in(self.raw.get(waiting.pop()))}
+            names = top_level_references_in(self.raw.get(waiting.pop()))
             waiting += names - found
             found |= names
         return found
@@ -118,6 +120,11 @@ class Config:
 def references_in(item: object) -> set[str]:
     """The ids, such as "train::dataset", that an item's references, expressions and macros name."""
     return set(re.findall(r"[@%](\w+(?:::\w+)*)", json.dumps(item, default=str).replace("#", "::")))
+
+
+def top_level_references_in(item: object) -> set[str]:
+    """As `references_in`, with each id cut to its top level, such as "train"."""
+    return {reference.split("::")[0] for reference in references_in(item)}
 
 
 def _components(item: object) -> Iterator[RawConfig]:

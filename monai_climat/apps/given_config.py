@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from monai.bundle import ConfigParser
 from pydantic import ValidationError
 
-from monai_climat.apps.config import Config, RawConfig, references_in
+from monai_climat.apps.config import UNTRAINED, Config, RawConfig, references_in, top_level_references_in
 from monai_climat.apps.overlays import apply_presets, is_open, without_markers
 from monai_climat.apps.settings import Settings, TrainingSettings
 from monai_climat.engines.device import choose_device
@@ -89,8 +89,9 @@ class GivenConfig(Generic[SettingsType]):
                 raise UserError(f"'{name}' follows from the cohort and cannot be set. Leave it out.")
         values = {name: value for name, value in chosen.items() if not _is_component(value)}
         config = self.config.with_items(**{**chosen, **(items or {})}).with_values(**values)
-        used = {reference.split("::")[0] for reference in references_in(self.config.raw)}
-        for name in sorted(self.overridden & settings.wired_settings - used):
+        unused = (self.overridden & settings.wired_settings) - top_level_references_in(self.config.raw)
+        if unused:
+            name = min(unused)
             raise UserError(f"--{name} would have no effect, since no part of this config uses it. Leave it out.")
         return config
 
@@ -118,7 +119,7 @@ def _own_config(folder: Path) -> RawConfig:
     for name in ("train.yaml", "train.json"):
         if (folder / name).is_file():
             own = ConfigParser.load_config_file(folder / name)
-            return own | {"network_def": own.get("untrained_network_def", own.get("network_def"))}
+            return own | {"network_def": own.get(UNTRAINED, own.get("network_def"))}
     return {}
 
 
@@ -130,9 +131,8 @@ def _move_settings(raw: RawConfig) -> None:
 
 def _refuse_unknown_ids(raw: RawConfig, kind: type[Settings], own: RawConfig) -> None:
     """An id that the bundle's own config uses stays known, even if an override has replaced what used it."""
-    referred = references_in([raw, own])
-    referred |= {reference.split("::")[0] for reference in referred}
-    if "untrained_network_def" in own:  # a trained bundle's config, whose ids were checked when it was trained
+    referred = references_in([raw, own]) | top_level_references_in([raw, own])
+    if UNTRAINED in own:  # a trained bundle's config, whose ids were checked when it was trained
         referred |= set(own)
     known = {*READ_IDS, *kind.read_ids}
     ids = [key for key in raw if key not in {*known, *kind.model_fields}]
