@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 Network = TypeVar("Network", bound=nn.Module)
+FEWEST_PACKED_WEIGHTS = 100_000  # a smaller layer is as fast unpacked, in float32
 
 
 def compute_dtype(values: Tensor) -> torch.dtype:
@@ -81,12 +82,12 @@ class PackedLinear:
         return torch.ops.mkldnn._linear_pointwise.default(values.to(self.dtype), self.weight, self.bias, "none", [], "")
 
 
-def with_packed_linears(network: Network, rows: int) -> Network:
-    """A copy that can only be called, with packed bfloat16 linear layers and no dropout. It shares the rest."""
+def with_packed_linears(network: Network, rows: int, dtype: torch.dtype) -> Network:
+    """A copy that can only be called, with packed linear layers and no dropout. It shares the rest."""
     replacements: dict[int, object] = {id(parameter): parameter for parameter in network.parameters()}
     for layer in network.modules():
-        if type(layer) is nn.Linear:
-            replacements[id(layer)] = PackedLinear(layer.weight, layer.bias, rows, torch.bfloat16)
+        if type(layer) is nn.Linear and (dtype != torch.float32 or layer.weight.numel() >= FEWEST_PACKED_WEIGHTS):
+            replacements[id(layer)] = PackedLinear(layer.weight, layer.bias, rows, dtype)
         elif isinstance(layer, nn.Dropout):
             replacements[id(layer)] = lambda values: values
     return deepcopy(network, replacements)

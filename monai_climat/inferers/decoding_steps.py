@@ -6,7 +6,13 @@ import torch
 from torch import Tensor
 
 from monai_climat.accelerate.onednn import compute_dtype, has_kernels, with_packed_linears
-from monai_climat.networks.ekagen.decoder import Context, LayerCache, ReportDecoder
+from monai_climat.networks.ekagen.decoder import (
+    Context,
+    ImageKeysAndValues,
+    ImageProjections,
+    LayerCache,
+    ReportDecoder,
+)
 
 CACHE_GROWTH = 8  # tokens; a CPU compiles a bfloat16 kernel for each new shape, so the cache takes few shapes
 
@@ -44,10 +50,14 @@ class CachedSteps(UncachedSteps):
         dtype = compute_dtype(context.memory)
         batch, _, width = context.memory.shape
         heads = decoder.layers[0].heads
-        self.image_projections = [layer.image_projections(dtype) for layer in decoder.layers]
-        self.is_packed = dtype == torch.bfloat16 and has_kernels(context.memory)
+        self.images: list[ImageKeysAndValues | ImageProjections]
+        if context.memory.is_cpu and dtype == torch.bfloat16:
+            self.images = [layer.image_projections(dtype) for layer in decoder.layers]
+        else:
+            self.images = [layer.image_keys_and_values(context.memory) for layer in decoder.layers]
+        self.is_packed = has_kernels(context.memory)
         if self.is_packed:
-            decoder = with_packed_linears(decoder, batch * beams)
+            decoder = with_packed_linears(decoder, batch * beams, dtype)
         copies = (part.to(dtype, copy=True).contiguous() for part in context)  # `keep_reports` moves rows in place
         super().__init__(decoder, Context(*copies), beams, max_length)
 
@@ -76,6 +86,10 @@ class CachedSteps(UncachedSteps):
 
         self.context = Context(*map(compact, self.context))
         self.cache = [[compact(part) for part in layer] for layer in self.cache]
+        self.images = [
+            ImageKeysAndValues(*map(compact, image)) if isinstance(image, ImageKeysAndValues) else image
+            for image in self.images
+        ]
         self.attention_bias = compact(self.attention_bias)
 
     def _grow_cache(self, slots: int) -> None:
@@ -94,8 +108,8 @@ class CachedSteps(UncachedSteps):
         self.attention_bias.index_copy_(2, new_slots, self.own_slot_bias.expand(len(newest), -1, -1))
         bias = self.attention_bias[:, None, :, : self.cache[0][0].shape[2]]
         caches = [
-            LayerCache(keys, values, new_slots, bias, projections)
-            for (keys, values), projections in zip(self.cache, self.image_projections, strict=True)
+            LayerCache(keys, values, new_slots, bias, image)
+            for (keys, values), image in zip(self.cache, self.images, strict=True)
         ]
         return self.decoder.head(self.decoder(newest, self.context, position=position, caches=caches))
 

@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 import torch
 
+from monai_climat.accelerate import onednn
 from monai_climat.inferers import ReportInferer, ReportOutline
 from monai_climat.inferers.decoding_steps import CachedSteps
 from monai_climat.networks import EKAGen
@@ -40,7 +41,8 @@ def test_cached_and_uncached_decoding_give_the_same_tokens_alone_or_in_a_batch(s
 
 
 @pytest.mark.parametrize(("reduced", "tolerance"), [(False, 1e-4), (True, 0.15)])
-def test_cached_steps_give_the_logits_of_reading_the_whole_report_in_float32(reduced, tolerance):
+def test_cached_steps_give_the_logits_of_reading_the_whole_report_in_float32(reduced, tolerance, monkeypatch):
+    monkeypatch.setattr(onednn, "FEWEST_PACKED_WEIGHTS", 300)  # so that some of these tiny layers are packed
     network = make_network()
     tokens = torch.randint(9, (7, 1, 12), generator=torch.Generator().manual_seed(2))
     with torch.no_grad():

@@ -22,6 +22,13 @@ class ImageProjections(NamedTuple):
     value_bias: Tensor  # [heads, 1, head width]
 
 
+class ImageKeysAndValues(NamedTuple):
+    """A layer's keys and values for each image, which are computed once."""
+
+    keys: Tensor  # [batch, heads, patches, head width], scaled for the attention scores
+    values: Tensor  # the same shape
+
+
 class LayerCache(NamedTuple):
     """What a layer keeps between decoding steps."""
 
@@ -29,7 +36,7 @@ class LayerCache(NamedTuple):
     values: Tensor  # the same shape
     new_slots: Tensor  # [beams]: where this step's keys and values go
     attention_bias: Tensor  # [batch, 1, beams, slots]: 0 for the slots that a beam may read, and -inf for the others
-    image_projections: ImageProjections
+    image: ImageKeysAndValues | ImageProjections
 
 
 class DecoderLayer(nn.Module):
@@ -64,8 +71,13 @@ class DecoderLayer(nn.Module):
         state = state + self.dropout(self.feedforward(state))
         return state if self.mix_state is None else state + (self.mix_state(state) + knowledge)
 
+    def image_keys_and_values(self, memory: Tensor) -> ImageKeysAndValues:
+        """What a decoding step attends to, in the image's place."""
+        keys, values = self._split_heads(self.image_kv(memory), 2)
+        return ImageKeysAndValues(keys.contiguous().mul_(keys.shape[-1] ** -0.5), values.contiguous())
+
     def image_projections(self, dtype: torch.dtype) -> ImageProjections:
-        """The weights with which a decoding step attends to the image."""
+        """The weights with which a decoding step can attend to the image itself."""
         key_weight, value_weight = self.image_kv.weight.unflatten(0, (2, self.heads, -1))
         value_bias = self.image_kv.bias.view(2, self.heads, 1, -1)[1]
         scale = key_weight.shape[1] ** -0.5
@@ -84,11 +96,15 @@ class DecoderLayer(nn.Module):
 
     def _attend_to_image(self, state: Tensor, memory: Tensor, cache: LayerCache | None) -> Tensor:
         queries = self.image_q(state)
-        if cache is not None:
-            return _attend_to_raw_memory(queries, memory, cache.image_projections)
+        image = cache.image if cache else None
+        if isinstance(image, ImageProjections):
+            return _attend_to_raw_memory(queries, memory, image)
         (queries,) = self._split_heads(queries, 1)
-        keys, values = self._split_heads(self.image_kv(memory), 2)
-        return functional.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
+        if image is None:
+            attended = functional.scaled_dot_product_attention(queries, *self._split_heads(self.image_kv(memory), 2))
+        else:
+            attended = (queries @ image.keys.mT).softmax(-1) @ image.values
+        return attended.transpose(1, 2).flatten(2)
 
     def _split_heads(self, projected: Tensor, parts: int) -> tuple[Tensor, ...]:
         """Split [batch, tokens, parts * width] into `parts` tensors [batch, heads, tokens, head width]."""
@@ -99,7 +115,8 @@ def _attend_to_raw_memory(queries: Tensor, memory: Tensor, projections: ImagePro
     """Attention of a few queries [batch, beams, width] to the image, without forming the image's keys and values.
 
     Because q . (K m) = (K' q) . m, and sum p (V m) = V sum p m, both projections can be applied on the queries' side.
-    Every head of every layer then reads the same memory, which stays in the processor's cache between tokens.
+    Every head of every layer then reads the same memory, which stays in the processor's cache between tokens. That
+    takes `heads` times the products, so it pays only where they are cheap: in bfloat16 on a CPU.
     """
     heads, head_width, width = projections.key_weight.shape
     by_head = queries.view(-1, heads, head_width).transpose(0, 1)  # [heads, batch * beams, head width]
