@@ -21,6 +21,7 @@ _LUNGS = ("lung_opacity", "lung_lesion", "edema", "consolidation", "pneumonia", 
 _PLEURA = ("pneumothorax", "pleural_effusion", "pleural_other")
 _CHEST = _HEART + _MEDIASTINUM + _LUNGS + _PLEURA
 _OUTLINE = r"(?: (?:size|silhouettes?|contours?|shadow|width|structures))*"
+_SKELETON = words(r"bones?|ribs|(?:bony|osseous|skeletal)(?: structures?| thorax)?|skeleton")
 
 # What is denied by calling each structure normal. Each is taken out of the text before the next is looked for.
 _STRUCTURES = [
@@ -34,7 +35,7 @@ _STRUCTURES = [
         words(r"lungs|lung (?:fields|parenchyma)|(?:lung|pulmonary)(?= disease| abnormalit| process| finding)"),
         _LUNGS,
     ),
-    (words(r"bones?|ribs|(?:bony|osseous|skeletal)(?: structures?| thorax)?|skeleton"), ("fracture",)),
+    (_SKELETON, ("fracture",)),
     (
         words(r"cardio[ -]?pulmonary|intrathoracic|(?<!of the )chest(?! wall| tube| drain)(?: radiograph| x-ray)?"),
         _CHEST,
@@ -123,6 +124,8 @@ def only_denies(sentence: str, findings: Sequence[str]) -> bool:
     if not denials(sentence, tuple(findings)) or any(found.state != ABSENT for found in find_mentions(sentence, own)):
         return False
     text = sentence.lower()
+    if _SKELETON.search(text):  # normal bones have no fracture, but no spondylosis, scoliosis or metastasis either
+        return False
     # The words for a large heart or mediastinum may have any others between them, so those are judged one by one.
     named = [pattern for finding, pattern in MENTIONS.items() if finding not in _HEART + _MEDIASTINUM]
     for pattern in [*map(own_pattern, own), *named]:

@@ -53,6 +53,11 @@ def test_sizes_kinds_sides_and_other_structures_are_not_taken_from_the_generator
     assert not {"large", "right", "upper", "mass.", "Scarring", "aorta"} & set(text.split())
 
 
+def test_ruling_out_a_fracture_does_not_make_the_skeleton_normal():
+    text = draft("The osseous structures are unremarkable.").text
+    assert "No fracture." in text and "osseous" not in text
+
+
 def test_an_opacity_is_not_ruled_out_beside_a_named_atelectasis():
     assert draft("", atelectasis=POSSIBLE).states["lung_opacity"] == "not assessed"
 
