@@ -10,23 +10,28 @@ from monai.config import KeysCollection
 from monai.transforms import MapTransform, Randomizable, Transform
 from torch.nn import functional
 
-from monai_climat.errors import UserError
+from monai_climat.errors import UserError, require_choice
+
+PADDING_MODES = ("zeros", "border", "reflection")
 
 
 class RandBatchAugment(Randomizable, Transform):
     """Augment a float batch [B, C, *spatial] in 0..1, with parameters drawn for each image.
 
-    Crop, shift, rotation, zoom and flip are one resampling, with black beyond the edge. Then
+    Crop, shift, rotation, zoom, stretch and flip are one resampling. Then come the blur and
     ``x = clip((x ** gamma - 1/2) * contrast + 1/2 + noise, 0, 1)``. The result is a plain channels-last tensor.
-    Nothing is copied between host and device. A volume is rotated about its first axis only (in RAS, a nod of the
-    head), which lets the vectorised 2D sampler do the work.
+    Nothing is copied between host and device. A volume is rotated, stretched, blurred and padded in its last two axes
+    only (in RAS, the rotation is a nod of the head), which lets the vectorised 2D sampler do the work.
 
     Args:
         size: side of the random crop, at the input's scale. None keeps the input's shape.
         rotate: largest rotation either way, in degrees.
         zoom: largest change of scale either way, as a fraction.
+        stretch: largest further change of height either way, as a fraction.
         shift: largest shift either way beyond the crop's, as a fraction of the side.
         flip: mirror half of the images left to right: the last axis in 2D, the first in 3D.
+        padding_mode: what lies beyond the edge: "zeros", "border" or "reflection".
+        blur: largest standard deviation of a Gaussian blur, in pixels. Half of the images stay sharp.
         gamma: range of the exponent.
         contrast: largest change of contrast either way, as a fraction.
         noise: largest standard deviation of Gaussian noise.
@@ -44,15 +49,22 @@ class RandBatchAugment(Randomizable, Transform):
         *,
         rotate: float = 0.0,
         zoom: float = 0.0,
+        stretch: float = 0.0,
         shift: float = 0.0,
         flip: bool = False,
+        padding_mode: str = "zeros",
+        blur: float = 0.0,
         gamma: Sequence[float] | None = None,
         contrast: float = 0.0,
         noise: float = 0.0,
         invert: float = 0.0,
     ) -> None:
-        if not 0 <= zoom < 1:
-            raise UserError(f"zoom is {zoom}. Give a fraction from 0 to below 1, such as 0.1.")
+        for name, fraction in (("zoom", zoom), ("stretch", stretch)):
+            if not 0 <= fraction < 1:
+                raise UserError(f"{name} is {fraction}. Give a fraction from 0 to below 1, such as 0.1.")
+        require_choice("padding_mode", padding_mode, PADDING_MODES)
+        if blur < 0:
+            raise UserError(f"blur is {blur}. Give a number of pixels from 0 up, such as 1.5.")
         if gamma is not None and (np.shape(gamma) != (2,) or min(gamma) <= 0):
             raise UserError(f"gamma is {gamma}. Give a range of two positive numbers, such as [0.5, 1.5].")
         if not 0 <= invert <= 1:
@@ -60,8 +72,11 @@ class RandBatchAugment(Randomizable, Transform):
         self.size = size
         self.rotate = rotate
         self.zoom = zoom
+        self.stretch = stretch
         self.shift = shift
         self.flip = flip
+        self.padding_mode = padding_mode
+        self.blur = blur
         self.gamma = gamma
         self.contrast = contrast
         self.noise = noise
@@ -80,6 +95,8 @@ class RandBatchAugment(Randomizable, Transform):
         generator = torch.Generator(batch.device).manual_seed(self._seed)
         with torch.autocast(batch.device.type, enabled=False):
             images = self._move(batch.as_subclass(torch.Tensor).float(), generator)
+            if self.blur:
+                images = self._blur(images, generator)
             images = self._shade(images, generator)
         layout = torch.channels_last if batch.ndim == 4 else torch.channels_last_3d
         return images.to(batch.dtype).contiguous(memory_format=layout)
@@ -88,7 +105,7 @@ class RandBatchAugment(Randomizable, Transform):
         """The geometric part. Always returns new memory, which `_shade` then changes in place."""
         lengths = batch.shape[2:]
         sizes = [self.size or length for length in lengths]
-        if not (self.rotate or self.zoom or self.shift or self.flip) and sizes == list(lengths):
+        if not (self.rotate or self.zoom or self.stretch or self.shift or self.flip) and sizes == list(lengths):
             return batch.clone()
         draws = torch.rand(6, len(batch), 1, generator=generator, device=batch.device) * 2 - 1
         angle = draws[0] * math.radians(self.rotate)
@@ -101,6 +118,9 @@ class RandBatchAugment(Randomizable, Transform):
             start = (margin + draw * (reach + 0.499)).round()  # a shift by whole pixels does not blur
             centres.append(start + (size - 1) / 2)
             offsets.append((torch.arange(size, device=batch.device) - (size - 1) / 2) / scale)
+        if self.stretch:
+            draw = torch.rand(len(batch), 1, generator=generator, device=batch.device) * 2 - 1
+            offsets[-2] = offsets[-2] / (1 + draw * self.stretch)
         if self.flip:
             across = -1 if batch.ndim == 4 else 0
             offsets[across] = torch.where(draws[2] < 0, -offsets[across], offsets[across])
@@ -122,7 +142,7 @@ class RandBatchAugment(Randomizable, Transform):
         grid = planes.new_empty(len(planes), down.shape[1], right.shape[1], 2)
         torch.add(x_by_row[:, :, None], x_by_column[:, None], out=grid[..., 0])
         torch.add(y_by_row[:, :, None], y_by_column[:, None], out=grid[..., 1])
-        return functional.grid_sample(planes, grid, align_corners=False)
+        return functional.grid_sample(planes, grid, padding_mode=self.padding_mode, align_corners=False)
 
     def _slices(self, volumes: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
         """Sample volumes [B, C, X, Y, Z] along X at `positions` [B, size]."""
@@ -137,6 +157,18 @@ class RandBatchAugment(Randomizable, Transform):
 
         below = positions.floor()
         return weighted(below).add_(weighted(below + 1)) if self.zoom else weighted(below)
+
+    def _blur(self, images: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
+        """The images take the place of a grouped convolution's channels, so that each has its own kernel."""
+        draws = torch.rand(len(images), 1, 1, generator=generator, device=images.device) * 2 - 1
+        sigmas = (draws * self.blur).clamp(min=0.01)
+        reach = math.ceil(3 * self.blur)
+        distances = torch.arange(-reach, reach + 1, device=images.device)
+        kernels = (-0.5 * (distances / sigmas) ** 2).softmax(-1)[:, None]  # [B, 1, 1, taps]
+        planes = functional.pad(images.flatten(1, -3), [reach] * 4, mode="replicate").transpose(0, 1)
+        planes = functional.conv2d(planes, kernels, groups=len(images))
+        planes = functional.conv2d(planes, kernels.mT, groups=len(images))
+        return planes.transpose(0, 1).reshape(images.shape)
 
     def _shade(self, images: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
         draws = torch.rand(3, len(images), *[1] * (images.ndim - 1), generator=generator, device=images.device)

@@ -3,11 +3,13 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from scipy import ndimage
 
 from monai_climat.errors import UserError
 from monai_climat.transforms import RandBatchAugment, RandBatchAugmentd
 
 EVERYTHING = {"rotate": 10, "zoom": 0.1, "shift": 0.1, "flip": True, "gamma": (0.5, 1.5), "contrast": 0.2, "noise": 0.1}
+EVERYTHING |= {"stretch": 0.1, "blur": 1}
 
 
 def batch(*shape):
@@ -100,3 +102,30 @@ def test_a_share_of_the_images_become_their_negatives():
     assert (same ^ negative).all() and 70 < negative.sum() < 130
     with pytest.raises(UserError, match="invert is 5"):
         RandBatchAugment(invert=5)
+
+
+def test_a_stretch_changes_the_height_alone():
+    moved = RandBatchAugment(stretch=0.3).set_random_state(0)(ramps(2, 9)) * 9
+    rows_a_step = moved[:, 0, 5, 4] - moved[:, 0, 4, 4]
+    assert 0.25 < (1 / rows_a_step - 1).abs().max() <= 0.301
+    torch.testing.assert_close(moved[:, 1, 4], torch.arange(9.0).expand(64, 9), atol=1e-5, rtol=0)
+
+
+def test_reflection_leaves_no_black_edge_that_would_give_a_stretch_away():
+    grey = torch.full((20, 1, 16, 16), 0.5)
+    assert RandBatchAugment(stretch=0.3).set_random_state(0)(grey).min() == 0
+    torch.testing.assert_close(RandBatchAugment(stretch=0.3, padding_mode="reflection")(grey), grey)
+
+
+@pytest.mark.parametrize("shape", [(40, 2, 21, 21), (40, 2, 3, 21, 21)])
+def test_about_half_are_blurred_as_scipy_would(shape):
+    points = torch.zeros(shape)
+    points[..., 10, 10] = 1
+    blurred = RandBatchAugment(blur=2).set_random_state(0)(points).numpy()
+    sigmas = []
+    for point, image in zip(points.numpy(), blurred, strict=True):
+        ratio = image[..., 10, 11].mean() / image[..., 10, 10].mean()
+        sigmas.append(np.sqrt(-0.5 / np.log(ratio)) if ratio > 1e-20 else 0)
+        expected = ndimage.gaussian_filter(point, sigmas[-1], radius=6, axes=(-2, -1))
+        np.testing.assert_allclose(image, expected, atol=1e-5)
+    assert 10 < sigmas.count(0) < 30 and 1.7 < max(sigmas) <= 2

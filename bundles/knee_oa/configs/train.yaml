@@ -106,7 +106,10 @@ augmentation:
   size: {default: null}     # of a random crop
   rotate: {default: 8}
   zoom: {default: 0.08}
+  stretch: 0
   shift: {default: 0.04}
+  padding_mode: zeros
+  blur: 0
   gamma: {default: [0.7, 1.4]}
   contrast: {default: 0.15}
   noise: {default: 0}
