@@ -2,7 +2,8 @@
 
 import hashlib
 import io
-from collections.abc import Callable, Mapping
+import zlib
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from monai_climat.apps.config import Config
 from monai_climat.apps.images import run_network
 from monai_climat.data.dataset import CaseDataset
 from monai_climat.data.images.cache import CachedImages
+from monai_climat.engines.augmentation import Augmentation, augment
 from monai_climat.files import atomic
 
 
@@ -26,6 +28,7 @@ def with_cached_features(
     cache: Path,
     needed: np.ndarray,
     dtype: torch.dtype = torch.float32,
+    copy: int = 0,
 ) -> CaseDataset:
     """The dataset with "features" in its batches, in place of "image".
 
@@ -35,8 +38,12 @@ def with_cached_features(
         cache: the folder, which any number of runs can share.
         needed: a mask of the cases whose features will be read.
         dtype: in which they are stored.
+        copy: 0 encodes the images themselves. Any other number encodes a copy of each that has been through the
+            config's `augmentation`, with a draw that depends only on that number and the image.
     """
     hasher = hashlib.sha256(repr((encoder, config["precision"], config["device"].type, dtype)).encode())
+    if copy:
+        hasher.update(repr((copy, config.literal("augmentation"))).encode())
     with torch.no_grad():  # the answer to a fixed image also depends on whatever `encode` does around the encoder
         shape = dataset.images.shape
         probe = torch.linspace(0, 1, int(np.prod(shape))).reshape(1, *shape)
@@ -47,7 +54,12 @@ def with_cached_features(
     files = np.array([str(folder / f"{name}.npy") if name else "" for name in dataset.images.digests], dtype=object)
 
     def store(batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        for position, features in zip(batch["position"].tolist(), encode(batch["image"]).to(dtype).cpu(), strict=True):
+        positions = batch["position"].tolist()
+        images = batch["image"]
+        if copy:
+            names = [f"{copy} {digest}" for digest in dataset.images.digests[positions]]
+            images = _augmented(images, names, config["augmentation"])
+        for position, features in zip(positions, encode(images).to(dtype).cpu(), strict=True):
             content = io.BytesIO()  # numpy's own file writer reports a full disk without its error number
             np.save(content, features.contiguous().numpy())
             with atomic(files[position]) as partial:
@@ -63,3 +75,13 @@ def with_cached_features(
     numbered = replace(dataset, arrays={"position": np.arange(len(dataset))}, readers={})
     run_network(config, encoder, store, numbered.select(wanted), batch_size)
     return replace(dataset, features=CachedImages(files, dataset.images.digests))
+
+
+def _augmented(images: Tensor, names: Sequence[str], augmentation: Augmentation) -> Tensor:
+    """Each image's draw is seeded by its name, so it is the same in every run that shares the cache."""
+    copies = []
+    with torch.random.fork_rng(devices=[]):
+        for image, name in zip(images.split(1), names, strict=True):
+            torch.default_generator.manual_seed(zlib.crc32(name.encode()))
+            copies.append(augment({"image": image}, augmentation)["image"])
+    return torch.cat(copies)

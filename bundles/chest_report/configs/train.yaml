@@ -20,7 +20,8 @@ classifier: auto            # the DiagnosisBot; auto is the next two lines, or r
 usual_classifier: {name: vit_small_patch14_dinov2.lvd142m, blocks: [6, 8]}
 usual_image_size: 336
 frozen: auto                # keep the classifier's encoder as it is, cache its features, and train `patch_head` on them
-patch_head: {folds: 4, width: 48, patch_share: 0.3}
+patch_head: {folds: 4, width: 48, patch_share: 0.3, shared_score: true}
+augmented_copies: auto      # of each training image, which a frozen encoder reads once beside the image itself
 locator: {default: null}    # the anomaly locator; null lets the classifier serve
 backbone: {default: null}   # the generator's own ResNet or ViT; null lets it read the classifier's features
 pretrained: true
@@ -52,6 +53,7 @@ classifier_epochs: auto
 teacher_epochs: auto
 learning_rate: auto         # of the generators and, if given, of the classifiers
 classifier_learning_rate: auto
+classifier_weight_decay: auto
 batch_size: {default: 32}
 seed: 0
 device: auto
@@ -81,7 +83,7 @@ preprocessing:
   - {_target_: LoadRadiographd, keys: image}
   - {_target_: HistogramNormalized, keys: image, min: 0, max: 1, _disabled_: $not @equalise}
   - {_target_: FitToSquared, keys: image, size: "@image_size"}
-augmentation:               # for classifiers that are not frozen. It never flips, since the reports name sides.
+augmentation:               # for the classifiers. It never flips, since the reports name sides.
   {_target_: RandBatchAugmentd, keys: image, rotate: 7, zoom: 0.12, shift: 0.04, gamma: [0.75, 1.35]}
 
 network_def:
@@ -119,7 +121,7 @@ stages:
     backbone_lr_multiplier: 1
     schedule: cosine
     clip_norm: 1
-    weight_decay: 0.05
+    weight_decay: "@classifier_weight_decay"
     ema_epochs: 1           # the weights that are scored and kept are a moving average over this many epochs
   generator:                # the teacher, and then the student
     objective:

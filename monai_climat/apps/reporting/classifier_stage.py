@@ -19,6 +19,7 @@ from monai_climat.apps.run_folder import RunFolder, say
 from monai_climat.calibration.findings import FEWEST_TRAINING_CASES, FindingCalibration
 from monai_climat.data.cohort.splits import assign_folds
 from monai_climat.data.dataset import CaseDataset
+from monai_climat.data.images.cache import CachedImages
 from monai_climat.data.reports.findings import abnormal
 from monai_climat.data.reports.regions import Region, find_region, stated_sides
 from monai_climat.engines import FindingObjective
@@ -74,14 +75,38 @@ def train_classifiers(plan: ReportPlan, run: RunFolder, network: EKAGen) -> Trai
 
 
 def _with_features(plan: ReportPlan, run: RunFolder, classifier: FindingClassifier) -> CaseDataset:
-    """A frozen encoder sees each image once, without augmentation, unless the user has asked for their own."""
+    """A frozen encoder reads each image once, unless the user has asked for their own augmentation in every epoch."""
     if not classifier.frozen or run.given.changes("augmentation"):
         return plan.learned
     say(f"features: reading {len(plan.learned):,} images with the frozen encoder, unless they are in the cache")
+    return _encoded(plan.learned, plan, run, classifier)
+
+
+def _with_augmented_copies(
+    studies: CaseDataset, plan: ReportPlan, run: RunFolder, classifier: FindingClassifier
+) -> CaseDataset:
+    """The studies, followed by each augmented copy of them. A copy keeps its study's labels and fold."""
+    count = plan.config["augmented_copies"]
+    if not count or studies.features is None:
+        return studies
+    files = [studies.features.files]
+    for copy in range(1, count + 1):
+        say(f"features: reading augmented copy {copy} of {count}")
+        features = _encoded(studies, plan, run, classifier, copy).features
+        assert features is not None
+        files.append(features.files)
+    repeated = studies.select(np.tile(np.arange(len(studies)), count + 1))
+    return replace(repeated, features=CachedImages(np.concatenate(files), repeated.images.digests))
+
+
+def _encoded(
+    studies: CaseDataset, plan: ReportPlan, run: RunFolder, classifier: FindingClassifier, copy: int = 0
+) -> CaseDataset:
     place(classifier, plan.config["device"]).eval()
-    needed = np.ones(len(plan.learned), dtype=bool)
+    needed = np.ones(len(studies), dtype=bool)
+    images = replace(studies, features=None)
     return with_cached_features(
-        plan.learned, classifier.encoder, classifier.features, plan.config, run.cache, needed, torch.float16
+        images, classifier.encoder, classifier.features, plan.config, run.cache, needed, torch.float16, copy
     )
 
 
@@ -108,10 +133,9 @@ def _train(plan: ReportPlan, run: RunFolder, name: str, classifier: FindingClass
             sample = train.select(np.random.default_rng(0).permutation(len(train))[:SCALING_IMAGES])
             features = run_network(plan.config, classifier, lambda batch: _features(classifier, batch), sample, CHUNK)
             classifier.head.hidden.fit_scale(features["features"])
-    config = plan.stage_config("classifier")
-    fit(
-        run, name, config.with_values(stage_network=classifier, train_set=train, val_set=studies.select(~plan.is_train))
-    )
+    train = _with_augmented_copies(train, plan, run, classifier)
+    val = studies.select(_held_out_from(plan, classifier))
+    fit(run, name, plan.stage_config("classifier").with_values(stage_network=classifier, train_set=train, val_set=val))
 
 
 def _features(classifier: FindingClassifier, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -123,13 +147,18 @@ def _learned_by(plan: ReportPlan, classifier: FindingClassifier) -> np.ndarray:
     return plan.is_train | (classifier.folds > 1)
 
 
+def _held_out_from(plan: ReportPlan, classifier: FindingClassifier) -> np.ndarray:
+    """The studies that choose the epoch and calibrate. With folds, that is all of them."""
+    return ~plan.is_train | (classifier.folds > 1)
+
+
 def _calibrate(
     plan: ReportPlan, classifier: FindingClassifier, studies: CaseDataset, logits: Tensor
 ) -> FindingCalibration:
     """Fit the probabilities, thresholds, sides and zones on the studies that were held out."""
     count = len(plan.findings)
     truth = plan.learned.arrays["findings"][:, :count]
-    is_held_out = ~plan.is_train | (classifier.folds > 1)
+    is_held_out = _held_out_from(plan, classifier)
     training_cases = truth[_learned_by(plan, classifier)].sum(axis=0)
     if plan.init_model:
         earlier = plan.init_model.calibration

@@ -28,7 +28,8 @@ def gather_facts(given: GivenConfig[ReportSettings], settings: ReportSettings, i
         classifier = "resnet18"  # a transformer learns little from random weights
     elif "auto" in (settings.image_size, settings.frozen):
         size = own_image_size(classifier if isinstance(classifier, str) else str(classifier["name"]))
-    return Facts(len(images), classifier, size, settings.equalise == "auto" and are_equalised(images))
+    equalised = settings.equalise == "auto" and are_equalised(images)
+    return Facts(len(images), classifier, size, equalised, given.changes("augmentation"))
 
 
 def are_equalised(images: Sequence[str]) -> bool:

@@ -13,7 +13,7 @@ from monai_climat.errors import UserError
 ENCODERS = ("classifier", "locator", "backbone")
 CLASSIFIER_SETTINGS = ("findings", "classifier", "frozen", "locator", "image_size", "equalise")
 GENERATOR_SETTINGS = ("backbone", "knowledge", "gating", "text_encoder", "adm", "outline", "min_count")
-CLASSIFIER_TRAINING = ("classifier_epochs", "classifier_learning_rate")
+CLASSIFIER_TRAINING = ("classifier_epochs", "classifier_learning_rate", "classifier_weight_decay", "augmented_copies")
 
 
 def load_source(given: GivenConfig[ReportSettings]) -> Reporter | None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import AfterValidator, Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from monai_climat.apps.settings import Auto, EvaluationSettings, Listed, OptionalPath, Settings, TrainingSettings
 
@@ -23,7 +23,7 @@ class ReportSettings(TrainingSettings):
     wired_settings: ClassVar[frozenset[str]] = frozenset(
         {
             *("classifier", "frozen", "locator", "backbone", "equalise", "knowledge", "gating", "adm"),
-            *("learning_rate", "classifier_learning_rate"),
+            *("learning_rate", "classifier_learning_rate", "classifier_weight_decay"),
         }
     )
 
@@ -35,6 +35,7 @@ class ReportSettings(TrainingSettings):
 
     classifier: Encoder
     frozen: bool | Auto
+    augmented_copies: NonNegativeInt | Auto = 0
     locator: Encoder | None
     backbone: Encoder | None
     pretrained: bool
@@ -57,6 +58,7 @@ class ReportSettings(TrainingSettings):
     classifier_epochs: PositiveInt | Auto
     teacher_epochs: PositiveInt | Auto
     classifier_learning_rate: PositiveFloat | Auto
+    classifier_weight_decay: NonNegativeFloat | Auto = "auto"
 
 
 class ReportEvaluationSettings(EvaluationSettings):

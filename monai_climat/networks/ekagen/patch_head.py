@@ -58,10 +58,19 @@ class PatchHead(nn.Module):
         folds: the number of networks.
         width: the hidden width of each.
         patch_share: the share of the patches, drawn at random, that an image keeps in training.
+        shared_score: add one further score to those of all the outputs. It learns what is abnormal from every finding,
+            so that a rare one need only learn how it differs.
     """
 
     def __init__(
-        self, channels: int, num_findings: int, *, folds: int = 4, width: int = 48, patch_share: float = 0.3
+        self,
+        channels: int,
+        num_findings: int,
+        *,
+        folds: int = 4,
+        width: int = 48,
+        patch_share: float = 0.3,
+        shared_score: bool = False,
     ) -> None:
         super().__init__()
         if folds < 1 or not 0 < patch_share <= 1:
@@ -70,6 +79,7 @@ class PatchHead(nn.Module):
         self.patch_share = patch_share
         self.hidden = PatchLayer(channels, folds * width)
         self.weight = nn.Parameter(0.02 / GAIN * torch.randn(folds, num_findings, width))
+        self.shared_weight = nn.Parameter(torch.zeros(folds, 1, width)) if shared_score else None
         self.bias = nn.Parameter(torch.zeros(folds, num_findings))
 
     def scores(self, features: Tensor) -> Tensor:
@@ -79,7 +89,8 @@ class PatchHead(nn.Module):
         if self.training:
             patches = torch.randperm(num_patches, device=features.device)[: math.ceil(self.patch_share * num_patches)]
         hidden = self.hidden.on_patches(features, patches if self.training else slice(None))
-        kept = functional.linear(hidden, GAIN * torch.block_diag(*self.weight)).mT.float()
+        weight = self.weight if self.shared_weight is None else self.weight + self.shared_weight
+        kept = functional.linear(hidden, GAIN * torch.block_diag(*weight)).mT.float()
         scores = kept.new_full((*kept.shape[:2], num_patches), -torch.inf)
         scores = scores.index_copy(2, patches, kept + math.log(num_patches / len(patches)))
         return scores.view(len(features), *self.bias.shape, *features.shape[2:])

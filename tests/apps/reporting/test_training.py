@@ -130,13 +130,15 @@ def test_a_table_of_labels_trains_a_frozen_classifier_that_a_run_on_reports_can_
         columns = {name: table["report"].str.contains(words).astype(int) for name, words in found.items()}
         return table.drop(columns="report").assign(**columns)
 
-    frozen = {"findings": ["Effusion", "Mass"], "frozen": True, "patch_head#patch_share": 1, "max_epochs": 12}
+    frozen = {"findings": ["Effusion", "Mass"], "frozen": True, "patch_head#patch_share": 1, "max_epochs": 4}
     table = rewritten(cohort, tmp_path / "labels.csv", labels)
     alone = train(table, tmp_path / "alone", learning_rate=0.01, precision="bfloat16", **frozen)
     assert list(read(alone / "predictions.csv")) == ["study", "generated", "unchecked", "p_effusion", "p_mass"]
     assert json.loads((alone / "metrics.json").read_text())["auroc_mean"] > 0.9
     assert set(read(alone / "history.csv")["stage"]) == {"classifier"}
-    assert len(list(alone.glob("cache/features-*/*.npy"))) == 184
+    copies = [{file.name: np.load(file) for file in folder.iterdir()} for folder in alone.glob("cache/features-*")]
+    assert [len(copy) for copy in copies] == [184] * 4
+    assert len({copy[min(copies[0])].tobytes() for copy in copies}) == 4, "each copy is augmented in its own way"
     assert monai_climat.load(alone).calibration.rules[0].cases == read(table).query("split != 'test'")["Effusion"].sum()
 
     full = train(few, tmp_path / "full", classifiers_from=str(alone), precision="bfloat16")
@@ -145,6 +147,11 @@ def test_a_table_of_labels_trains_a_frozen_classifier_that_a_run_on_reports_can_
     assert 0 < (adapter - hidden).abs().max() < 0.01, "the adapter starts from the classifier's layer, and learns"
     with pytest.raises(SystemExit, match="keeps what 'findings' sets"):
         train(few, tmp_path / "other", classifiers_from=str(alone), findings=["edema"])
+
+
+def test_augmented_copies_are_refused_where_every_epoch_is_augmented(few, tmp_path):
+    with pytest.raises(SystemExit, match="--augmented_copies would have no effect"):
+        train(few, tmp_path / "run", augmented_copies=2)
 
 
 def test_a_model_that_learned_from_equalised_images_equalises_any_other(few, brief, tmp_path):

@@ -5,6 +5,7 @@ from scipy.special import logsumexp
 
 from monai_climat.engines import FindingObjective
 from monai_climat.networks import FindingClassifier, make_encoder
+from monai_climat.networks.ekagen.patch_head import PatchHead
 
 FEATURES = torch.randn(3, 64, 4, 6, generator=torch.Generator().manual_seed(0))
 FINDINGS = torch.tensor([[1, 0, 0], [0, 1, 0], [0, 0, 1]]).bool()
@@ -43,3 +44,14 @@ def test_the_side_loss_draws_a_map_to_the_patients_left_which_is_the_images_righ
         optimizer.step()
     on_the_right_half = classifier.region_maps(classifier.eval().classify(FEATURES).scores)[..., 3:].sum((3, 4))
     assert on_the_right_half[..., 0].min() > 0.8 and on_the_right_half[..., 1].max() < 0.2
+
+
+def test_through_the_shared_score_one_finding_teaches_the_others():
+    torch.manual_seed(0)
+    head = PatchHead(64, 3, folds=1, shared_score=True).eval()
+    before = head.scores(FEATURES).detach()
+    head.pool(head.scores(FEATURES))[..., 0].sum().backward()
+    head.shared_weight.data += head.shared_weight.grad
+    change = head.scores(FEATURES) - before
+    assert change.min() > 0
+    torch.testing.assert_close(change[:, :, 1], change[:, :, 0])
