@@ -43,8 +43,7 @@ def make_encoder(
         freeze: the number of early stages of a timm encoder that do not learn.
         freeze_norm: whether batch norms keep their pretrained statistics and weights.
         options: further arguments of `timm.create_model`. For a plain vision transformer, `blocks` lists the blocks,
-            counted from 1, whose outputs are joined in place of the last one's. For an EfficientNet, `stages` keeps
-            only so many stages, which gives a smaller network with a finer grid.
+            counted from 1, whose outputs are joined in place of the last one's.
 
     Example:
         >>> import torch

@@ -22,7 +22,6 @@ class TimmEncoder(nn.Module):
         weights: str | Path | None,
         image_size: int | Sequence[int] | None,
         blocks: Sequence[int] | None = None,
-        stages: int | None = None,
         **options: object,
     ) -> None:
         import timm
@@ -43,8 +42,6 @@ class TimmEncoder(nn.Module):
                 raise UserError(f"blocks is {list(blocks)}, but '{name}' is not a plain vision transformer with them.")
             self.model.prune_intermediate_layers([max(blocks) - 1], prune_norm=True)
             self.out_channels *= len(set(blocks))
-        if stages is not None:
-            self.out_channels = _keep_stages(self.model, stages, name)
         self.register_buffer("mean", per_channel(self.model.pretrained_cfg["mean"], in_channels))
         self.register_buffer("std", per_channel(self.model.pretrained_cfg["std"], in_channels))
 
@@ -58,26 +55,6 @@ class TimmEncoder(nn.Module):
             rows, columns = self.model.patch_embed.dynamic_feat_size(image.shape[2:])
             return features[:, -rows * columns :].mT.unflatten(2, (rows, columns))
         return features.permute(0, 3, 1, 2) if getattr(self.model, "output_fmt", None) == "NHWC" else features
-
-
-def _keep_stages(model: nn.Module, stages: int, name: str) -> int:
-    """Cut an EfficientNet after its first stages, and return its new number of channels.
-
-    A stage ends in few channels and no activation. So the pretrained layer with which the next stage widens them is
-    kept too, as the network's last layer.
-    """
-    import timm
-
-    if not isinstance(model, timm.models.EfficientNet):
-        raise UserError(f"stages is {stages}, but '{name}' is not an EfficientNet. Leave stages out.")
-    first_blocks = {count: stage[0] for count, stage in enumerate(model.blocks) if count}
-    widening = {count: block for count, block in first_blocks.items() if type(block).__name__ == "InvertedResidual"}
-    if stages not in widening:
-        raise UserError(f"stages is {stages}, but '{name}' cannot be cut there. Give one of {list(widening)}.")
-    model.blocks = model.blocks[:stages]
-    model.conv_head = widening[stages].conv_pw
-    model.bn2 = widening[stages].bn1
-    return model.conv_head.out_channels
 
 
 def join_blocks(grids: Sequence[Tensor]) -> Tensor:

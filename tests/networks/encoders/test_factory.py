@@ -67,19 +67,3 @@ def test_chosen_blocks_of_a_transformer_are_joined_and_the_later_ones_dropped():
 
 def test_only_a_transformer_has_a_size_of_its_own():
     assert [own_image_size(name) for name in ("vit_base_patch16_384", "resnet18", "tiny")] == [384, None, None]
-
-
-def test_an_efficientnet_that_is_cut_short_gives_what_the_whole_one_holds_at_that_point(tmp_path):
-    whole = timm.create_model("test_efficientnet").eval()
-    torch.save(whole.state_dict(), tmp_path / "weights.pth")
-    encoder = make_encoder("test_efficientnet", in_channels=3, weights=tmp_path / "weights.pth", stages=4).eval()
-    widened = []
-    whole.blocks[4][0].bn1.register_forward_hook(lambda *call: widened.append(call[2]))
-    image = torch.rand(1, 3, 64, 64)
-    whole((image - encoder.mean) / encoder.std)
-    torch.testing.assert_close(encoder(image), widened[0])
-    assert widened[0].shape == (1, encoder.out_channels, 4, 4)
-    with pytest.raises(UserError, match=r"one of \[3, 4\]"):
-        make_encoder("test_efficientnet", pretrained=False, stages=5)
-    with pytest.raises(UserError, match="not an EfficientNet"):
-        make_encoder("test_resnet", pretrained=False, stages=2)
