@@ -12,9 +12,9 @@ demo: .venv/installed
 # One thread for each test process: the networks are tiny, and the processes run side by side.
 test: export OMP_NUM_THREADS := 1
 test: export OPENBLAS_NUM_THREADS := 1
-# The two sets of tests run side by side, since the second spends much of its time installing and waiting.
-test: lint system-packages
-	$(MAKE) --jobs 2 --output-sync test-package test-extras
+# The parts run side by side, since the last spends much of its time installing and waiting.
+test: .venv/developing
+	$(MAKE) --jobs 3 --output-sync lint test-package test-extras
 
 # The parts that train no bundle and start no browser, for use while editing.
 quick: export OMP_NUM_THREADS := 1
@@ -36,7 +36,7 @@ lint: .venv/developing
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-package: .venv/developing
+test-package: .venv/developing system-packages
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup
 
 # The pages are tested in Chromium, and METEOR runs on Java.

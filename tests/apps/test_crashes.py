@@ -1,5 +1,6 @@
 """Stopping a run in any way loses nothing. Each attempt is forked from a process that has imported everything."""
 
+import gc
 import multiprocessing
 import os
 import random
@@ -24,6 +25,8 @@ CONTEXT.set_forkserver_preload(
         "monai_climat.apps.forecasting.task",
         "monai_climat.apps.reporting.task",
         "lightgbm",
+        "matplotlib.backends.backend_agg",
+        "matplotlib.backends.backend_svg",
         "matplotlib.figure",
     ]
 )
@@ -33,6 +36,7 @@ pytestmark = pytest.mark.xdist_group("crashes")
 def attempt(name, cohort, folder, room):
     from tests.platform import trained
 
+    gc.freeze()  # visiting the parent's objects would copy all their pages
     ResumeHandler.__init__.__kwdefaults__["interval"] = 0  # these epochs are far shorter than real ones
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job would ignore it
     os.environ["PATH"] = ""  # no Java, and so no wait for METEOR
@@ -58,8 +62,11 @@ def finish(name, folder, room=None):
 
 
 def files_in(folder):
-    paths = (Path(parent, name) for parent, folders, files in os.walk(folder) for name in folders + files)
-    return {path for path in paths if "cache" not in path.parts}
+    paths = set()
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name != "cache"]
+        paths.update(Path(parent, name) for name in folders + files)
+    return paths
 
 
 def finished_files_in(folder):
@@ -70,7 +77,7 @@ def landed(stop, name, folder, wait):
     """Send `stop` a moment after the run has written something new, so that stops spread over all its stages."""
     before, process = finished_files_in(folder), start(name, folder)
     while process.is_alive() and finished_files_in(folder) <= before:
-        time.sleep(0.002)
+        time.sleep(0.005)
     process.join(wait)
     if process.is_alive():
         os.kill(process.pid, stop)

@@ -12,8 +12,10 @@ from monai.bundle import run
 from monai_climat.apps.bundles import packaged_bundle
 
 SMALL = {"image_size": 32, "max_epochs": 1, "pretrained": False}
+# Measuring it takes longer than these runs' training. MONAI would drop an override of None.
+USUAL_FRAMING = {"knee_span": "null", "image_rows": "null"}
 RUNS = {
-    "knee_oa": ("knees", 24, SMALL | {"backbone": "tiny", "folds": 2, "horizons": [1, 2]}),
+    "knee_oa": ("knees", 24, SMALL | USUAL_FRAMING | {"backbone": "tiny", "folds": 2, "horizons": [1, 2]}),
     "trajectory": (
         "knees",
         24,

@@ -24,10 +24,11 @@ DEMOS: dict[str, tuple[str, int, dict[str, Any]]] = {
         {
             "classifier": "tiny",
             "frozen": True,
+            "augmented_copies": 0,
             "image_size": 64,
             "classifier_learning_rate": 0.01,
             "classifier_epochs": 20,
-            "max_epochs": 12,
+            "max_epochs": 6,
         },
     ),
 }

@@ -14,7 +14,7 @@ from monai_climat.apps.given_config import GivenConfig
 from monai_climat.data.cohort.visits import Cohort
 from monai_climat.data.images.cache import Case, prepare_case
 from monai_climat.data.images.files import probe_image
-from monai_climat.data.knees.localiser import fit_knee_span, is_bilateral, joints_at_mid_height
+from monai_climat.data.knees.localiser import is_bilateral, measure_framing
 from monai_climat.errors import UserError
 from monai_climat.networks.encoders.factory import own_image_size
 from monai_climat.transforms import PrepareImage
@@ -98,11 +98,12 @@ def measure_cohort(
     if all(config.raw.get(name) != "auto" for name in config.references("preprocessing")):
         shapes = of_readable(lambda case: prepare_case(config["preprocessing"], case).shape, sample[:3])
         return replace(facts, prepared_shape=shapes[0] if shapes else None)
-    if facts.are_knees and facts.image_side >= SMALLEST_MEASURABLE_KNEE:
-        knees = of_readable(PrepareImage(MEASURED_KNEE_SIZE, knee=True), sample)
+    needs_framing = "auto" in (config.raw.get("knee_span"), config.raw.get("image_rows"))
+    if facts.are_knees and needs_framing and facts.image_side >= SMALLEST_MEASURABLE_KNEE:
+        framing = measure_framing(of_readable(PrepareImage(MEASURED_KNEE_SIZE, knee=True), sample))
         are_films = any(of_readable(lambda case: is_bilateral(case["image"]), sample[:1]))
-        span = None if are_films else fit_knee_span(knees)
-        return replace(facts, joints_at_mid_height=joints_at_mid_height(knees), knee_span=span)
+        span = None if are_films else framing.span
+        return replace(facts, joints_at_mid_height=framing.joints_at_mid_height, knee_span=span)
     return facts
 
 

@@ -1,9 +1,10 @@
 """Decide where the knees are on a film, or that it is not safe to say."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import combinations, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -86,27 +87,38 @@ def is_bilateral(path: str | Path) -> bool:
         return False
 
 
-def fit_knee_span(knees: Iterable[np.ndarray]) -> float | None:
-    """How many tibial widths the first 32 of these cut knees [C, size, size] span; None if it is about 140 mm.
+class Framing(NamedTuple):
+    """How a cohort's knees were cut.
 
-    A model that was trained on tighter or wider cuts should be given films cut likewise.
+    Attributes:
+        span: how many tibial widths they span, or None if that is about 140 mm. A model that was trained on tighter or
+            wider cuts should be given films cut likewise.
+        joints_at_mid_height: nearly all have a joint within a fifth of their height of the middle.
     """
-    spans = [side / joint.width for side, joint in map(_cut_joint, islice(knees, 32)) if joint]
-    span = float(np.median(spans)) if spans else USUAL_SPAN
-    return None if abs(span / USUAL_SPAN - 1) < 0.15 else round(span, 2)
+
+    span: float | None
+    joints_at_mid_height: bool
 
 
-def joints_at_mid_height(knees: Iterable[np.ndarray]) -> bool:
-    """Whether nearly all these cut knees [C, size, size] have a joint within a fifth of their height of the middle."""
-    central = [bool(joint and abs(joint.y / side - 0.5) < 0.2) for side, joint in map(_cut_joint, knees)]
-    return sum(central) > 0.9 * len(central)
+def measure_framing(knees: Sequence[np.ndarray]) -> Framing:
+    """The framing of cut knees [C, size, size], judged by the joints that are found for sure."""
+    found = [(knee.shape[-1], joint) for knee in knees if (joint := _cut_joint(knee))]
+    span = float(np.median([side / joint.width for side, joint in found])) if found else USUAL_SPAN
+    is_usual = abs(span / USUAL_SPAN - 1) < 0.15
+    central = sum(abs(joint.y / side - 0.5) < 0.2 for side, joint in found)
+    return Framing(None if is_usual else round(span, 2), central > 0.9 * len(knees))
 
 
-def _cut_joint(knee: np.ndarray) -> tuple[int, Joint | None]:
-    """A cut knee's side in pixels, and its joint if that is found for sure."""
+def fit_knee_span(knees: Iterable[np.ndarray]) -> float | None:
+    """How many tibial widths the first 32 of these cut knees [C, size, size] span; None if it is about 140 mm."""
+    return measure_framing(list(islice(knees, 32))).span
+
+
+def _cut_joint(knee: np.ndarray) -> Joint | None:
+    """A cut knee's joint, if that is found for sure."""
     plane = np.asarray(knee[0], np.float32)
-    best = find_joints(plane / max(plane.max(), 1), *WIDTHS_CUT_KNEE)[:1]
-    return len(plane), best[0] if best and best[0].score >= SURE_SCORE else None
+    matches = find_joints(plane / max(plane.max(), 1), *WIDTHS_CUT_KNEE)
+    return matches[0] if matches and matches[0].score >= SURE_SCORE else None
 
 
 def _search(film: Radiograph, widths: tuple[float, float]) -> list[Joint]:

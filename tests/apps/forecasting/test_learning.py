@@ -8,7 +8,7 @@ from monai.bundle import ConfigParser
 
 from monai_climat.apps.bundles import packaged_bundle
 from tests.apps.forecasting.runs import train
-from tests.platform.trained import made_up_table
+from tests.platform.trained import USUAL_FRAMING, made_up_table
 
 PRESETS = packaged_bundle("knee_oa") / "configs/presets"
 NETWORKS = ConfigParser.load_config_file(PRESETS / "network.yaml")
@@ -21,7 +21,7 @@ PAIRS = list(zip(NETWORKS, [*LOSSES, *LOSSES], strict=False))
 def test_it_grades_today_from_the_image(network, loss, tmp_path, tmp_path_factory):
     cohort = made_up_table("knees", 60)
     settings = {"backbone": "tiny", "image_size": 32, "horizons": [1], "use_grades": False, "max_epochs": 8}
-    small = {"image_width": 32, "batch_size": 16, "learning_rate": 0.004}
+    small = {"image_width": 32, "batch_size": 16, "learning_rate": 0.004} | USUAL_FRAMING
     if network not in ("fcn", "gru", "lstm"):
         small["mlp_width"] = 32
     cache = str(tmp_path_factory.getbasetemp() / "shared-cache")

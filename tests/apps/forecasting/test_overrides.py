@@ -15,9 +15,9 @@ from monai.bundle import run as run_bundle
 import monai_climat
 from monai_climat.engines import FastTrainer
 from tests.apps.forecasting.runs import made_up_visits, saved, train
-from tests.platform.trained import table_of, trained
+from tests.platform.trained import USUAL_FRAMING, table_of, trained
 
-KNEES = {"backbone": "tiny", "image_size": 32, "horizons": [1], "max_epochs": 1, "score_start": False}
+KNEES = {"backbone": "tiny", "image_size": 32, "horizons": [1], "max_epochs": 1, "score_start": False} | USUAL_FRAMING
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from monai.transforms import RandAffined
 import monai_climat
 from monai_climat.apps.bundles import packaged_bundle
 from tests.apps.forecasting.runs import predictions
-from tests.platform.trained import table_of
+from tests.platform.trained import USUAL_FRAMING, table_of
 
 CONFIGS = packaged_bundle("knee_oa") / "configs"
 SMALL = {"backbone": "tiny", "image_size": 32, "horizons": [1], "max_epochs": 1, "score_start": False}
@@ -25,6 +25,8 @@ def train_with(overlay, folder, **overrides):
         (folder / "overlay.yaml").write_text(yaml.safe_dump(overlay))
         overlay = folder / "overlay.yaml"
     settings = {name: value for name, value in (SMALL | overrides).items() if value is not None}
+    if "image_size" in settings:
+        settings |= USUAL_FRAMING
     files = [str(CONFIGS / "train.yaml"), str(overlay)]
     run_bundle(
         "training", config_file=files, cohort=str(table_of("knee_oa")), output_dir=str(folder / "run"), **settings

@@ -4,7 +4,7 @@ from PIL import Image
 
 from monai_climat.apps.demos.knees import draw_knee
 from monai_climat.data.images.radiograph import Radiograph, resize
-from monai_climat.data.knees.localiser import fit_knee_span, is_bilateral, knees_on, locate_knees
+from monai_climat.data.knees.localiser import fit_knee_span, is_bilateral, knees_on, locate_knees, measure_framing
 from monai_climat.data.knees.regions import write_knee
 from monai_climat.errors import UserError
 from tests.data.image_writers import draw_film
@@ -75,5 +75,5 @@ def test_a_knee_to_one_side_is_not_taken_for_the_knee_that_was_asked_for():
 def test_the_span_of_a_tighter_cohort_is_measured():
     rng = np.random.default_rng(0)
     knees = np.array([draw_knee(grade, "L", rng, size=120)[None] for grade in (1, 2, 3)])
-    assert fit_knee_span(knees) is None
+    assert measure_framing(knees) == (None, True)
     assert fit_knee_span(knees[..., 20:100, 20:100]) == pytest.approx(80 / 66, rel=0.12)
