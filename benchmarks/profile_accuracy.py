@@ -19,7 +19,7 @@ from monai_climat.data.images.profile import ImageProfile
 from monai_climat.transforms import CutJointd, FitToSquared, LoadRadiographd, NormalizeLocalContrastd
 
 PREPROCESSING = {
-    "knee": Compose([LoadRadiographd("image"), CutJointd("image", (96, 288)), NormalizeLocalContrastd("image")]),
+    "knee": Compose([LoadRadiographd("image"), CutJointd("image", (112, 384)), NormalizeLocalContrastd("image")]),
     "iu_xray": Compose([LoadRadiographd("image"), FitToSquared("image", 224)]),
     "grape": Compose([LoadRadiographd("image", colour=True), FitToSquared("image", 224)]),
 }
