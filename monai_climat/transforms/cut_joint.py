@@ -15,6 +15,7 @@ from monai_climat.transforms.warp import Data, Warpd, side_of
 
 NO_JOINT = "no knee joint was found"
 ABOVE_PLATEAU = 0.04  # tibial widths from the plateau up to the band's centre
+MOST_ENLARGEMENT = 6  # a smaller joint shows no detail, and is often a chance match on something else
 DARKEST = 1 / 255  # 0 is kept for what lies beyond the image
 
 
@@ -23,7 +24,8 @@ class CutJointd(Warpd):
 
     The image may be a crop of any shape, or a film of one or both knees. On a film of both, the patient's right knee is
     taken to be on the image's left. A negative is turned so that bone is bright. The result has one channel, and is 0
-    only beyond the image's edge. An image with nothing like a joint in it is refused.
+    only beyond the image's edge. An image with nothing like a joint in it is refused, and so is a joint that would have
+    to be enlarged more than six times.
 
     Args:
         keys: the images, each [channels, rows, columns] in 0..1.
@@ -59,6 +61,12 @@ class CutJointd(Warpd):
     def warp(self, image: Radiograph, data: Data) -> tuple[np.ndarray, np.ndarray]:
         found = search_joints(image)
         joint = _joint_of(found, side_of(data, self.side_key))
+        narrowest = self.size[1] / self.span / MOST_ENLARGEMENT
+        if joint.width < narrowest:
+            raise UserError(
+                f"{NO_JOINT} that is large enough: the best match has a tibia of {joint.width:.0f} pixels, and "
+                f"{narrowest:.0f} are needed. If this is a knee, give the image at a higher resolution."
+            )
         y = joint.y - ABOVE_PLATEAU * joint.width / pixel_aspect(image)
         band, to_source = resample_region(image, Knee(joint.x, y, self.span * joint.width, joint.angle), self.size)
         if found.negative:

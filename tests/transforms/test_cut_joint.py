@@ -72,3 +72,10 @@ def test_local_contrast_is_a_z_score_in_which_padding_plays_no_part():
     result = band(stripes, transform=NormalizeLocalContrastd("image"))
     assert not result[:, :20].any()
     np.testing.assert_allclose(result[:, 20:], np.tile([0.5 - 1 / 6, 0.5 + 1 / 6], (40, 40)), atol=0.02)
+
+
+def test_a_joint_that_is_too_small_for_the_band_is_refused():
+    film = draw_film({(70, 120): ("R", 0), (220, 140): ("L", 3)})
+    assert band(film, "R", CutJointd("image", (112, 384))).shape == (112, 384)
+    with pytest.raises(UserError, match=r"a tibia of \d\d pixels, and 107 are needed"):
+        band(film, "R", CutJointd("image", (224, 768)))
