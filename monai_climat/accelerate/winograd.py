@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from monai_climat.accelerate.onednn import FusedConvolution, PackedLinear
+from monai_climat.accelerate.onednn import FusedConvolution
 
 # From interpolating at 0, 1, -1, 2, -2 and infinity.
 A = ((1, 1, 1, 1, 1, 0), (0, 1, -1, 2, -2, 0), (0, 1, 1, 4, 4, 0), (0, 1, -1, 8, -8, 1))
@@ -25,6 +25,7 @@ B = (
 )
 G_TIMES_24 = ((6, 0, 0), (-4, -4, -4), (-4, 4, -4), (1, 2, 4), (1, -2, 4), (0, 0, 24))
 
+MIN_CHANNELS = 128  # with fewer, the transforms cost more than is saved
 MIN_TILES = 64  # with fewer in a batch, reading the four times larger weights costs more than is saved
 TILES_AT_ONCE = 1024
 
@@ -35,7 +36,7 @@ class WinogradConvolution(FusedConvolution):
     def __init__(self, convolution: nn.Module, norm: nn.Module) -> None:
         super().__init__(convolution, norm, torch.float32)
         self.filters = self.weight
-        self.products: list[PackedLinear] = []
+        self.transformed_filters: Tensor | None = None  # [36, channels in, channels out]
         self.to_tiles = torch.tensor(B, dtype=torch.float32)
         self.from_tiles = torch.tensor(A, dtype=torch.float32)
 
@@ -43,9 +44,8 @@ class WinogradConvolution(FusedConvolution):
     def suits(convolution: nn.Module) -> bool:
         """Whether a convolution is a plain 3 x 3 one, with enough channels to outweigh the transforms."""
         geometry = (convolution.kernel_size, convolution.stride, convolution.padding, convolution.dilation)
-        min_channels = 128 if torch.backends.cpu.get_cpu_capability() == "AVX512" else 64
         is_plain = geometry == ((3, 3), (1, 1), (1, 1), (1, 1)) and convolution.groups == 1
-        return is_plain and min(convolution.in_channels, convolution.out_channels) >= min_channels
+        return is_plain and min(convolution.in_channels, convolution.out_channels) >= MIN_CHANNELS
 
     def __call__(self, values: Tensor, shortcut: Tensor | None = None) -> Tensor:
         images, _, height, width = values.shape
@@ -69,11 +69,11 @@ class WinogradConvolution(FusedConvolution):
         tiles = padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3)  # 6, 6, images, down, across, channels
         _, _, _, down, across, _ = tiles.shape
         inputs = _on_both_sides(self.to_tiles, tiles).view(36, -1, channels)
-        if not self.products:
+        if self.transformed_filters is None:
             transform = torch.tensor(G_TIMES_24, dtype=torch.float32) / 24
-            weights = _on_both_sides(transform, self.filters.permute(2, 3, 0, 1)).view(36, -1, channels)
-            self.products = [PackedLinear(weight, None, inputs.shape[1], torch.float32) for weight in weights]
-        sums = torch.stack([product(rows) for product, rows in zip(self.products, inputs, strict=True)])
+            filters = _on_both_sides(transform, self.filters.permute(2, 3, 1, 0))
+            self.transformed_filters = filters.view(36, channels, -1)
+        sums = torch.bmm(inputs, self.transformed_filters)
         outputs = _on_both_sides(self.from_tiles, sums).view(4, 4, images, down, across, -1)
         outputs = outputs.permute(2, 3, 0, 4, 1, 5).reshape(images, 4 * down, 4 * across, -1)
         return outputs[:, :height, :width].permute(0, 3, 1, 2)

@@ -102,7 +102,7 @@ def test_winograd_s_method_gives_the_plain_convolution(monkeypatch, shape, has_s
         expected = (norm(convolution(images)) + (shortcut if has_shortcut else 0)).relu()
         layer = winograd.WinogradConvolution(convolution, norm)
         torch.testing.assert_close(layer(images, shortcut), expected, atol=1e-4, rtol=0)
-    assert layer.products
+    assert layer.transformed_filters is not None
 
 
 def test_a_wide_resnet_mixes_both_methods_as_the_batch_changes():
