@@ -1,5 +1,6 @@
 """Cut the band around a knee's joint, at one scale."""
 
+import math
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -61,11 +62,11 @@ class CutJointd(Warpd):
     def warp(self, image: Radiograph, data: Data) -> tuple[np.ndarray, np.ndarray]:
         found = search_joints(image)
         joint = _joint_of(found, side_of(data, self.side_key))
-        narrowest = self.size[1] / self.span / MOST_ENLARGEMENT
-        if joint.width < narrowest:
+        min_width = self.size[1] / self.span / MOST_ENLARGEMENT
+        if joint.width < min_width:
             raise UserError(
-                f"{NO_JOINT} that is large enough: the best match has a tibia of {joint.width:.0f} pixels, and "
-                f"{narrowest:.0f} are needed. If this is a knee, give the image at a higher resolution."
+                f"{NO_JOINT} that is large enough: the best match has a tibia of {math.floor(joint.width)} pixels, and "
+                f"{math.ceil(min_width)} are needed. If this is a knee, give the image at a higher resolution."
             )
         y = joint.y - ABOVE_PLATEAU * joint.width / pixel_aspect(image)
         band, to_source = resample_region(image, Knee(joint.x, y, self.span * joint.width, joint.angle), self.size)

@@ -12,7 +12,8 @@ from monai.bundle import run
 from monai_climat.apps.bundles import packaged_bundle
 
 SMALL = {"image_size": 32, "max_epochs": 1, "pretrained": False}
-# Measuring it takes longer than these runs' training. MONAI would drop an override of None.
+# With these set, a run does not search its knees for their joints, which takes longer than a tiny training.
+# They are "null" because MONAI drops an override of None.
 USUAL_FRAMING = {"knee_span": "null", "image_rows": "null"}
 RUNS = {
     "knee_oa": ("knees", 24, SMALL | USUAL_FRAMING | {"backbone": "tiny", "folds": 2, "horizons": [1, 2]}),

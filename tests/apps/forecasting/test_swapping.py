@@ -25,7 +25,7 @@ def train_with(overlay, folder, **overrides):
         (folder / "overlay.yaml").write_text(yaml.safe_dump(overlay))
         overlay = folder / "overlay.yaml"
     settings = {name: value for name, value in (SMALL | overrides).items() if value is not None}
-    if "image_size" in settings:
+    if "image_size" in settings:  # the bundle's own preprocessing is in use
         settings |= USUAL_FRAMING
     files = [str(CONFIGS / "train.yaml"), str(overlay)]
     run_bundle(

@@ -75,5 +75,6 @@ def test_a_knee_to_one_side_is_not_taken_for_the_knee_that_was_asked_for():
 def test_the_span_of_a_tighter_cohort_is_measured():
     rng = np.random.default_rng(0)
     knees = np.array([draw_knee(grade, "L", rng, size=120)[None] for grade in (1, 2, 3)])
+    assert fit_knee_span(knees) is None
     assert measure_framing(knees) == (None, True)
     assert fit_knee_span(knees[..., 20:100, 20:100]) == pytest.approx(80 / 66, rel=0.12)
